@@ -22,6 +22,10 @@ class Text(Struct, gc=False):
     content: Raw | str  # JSON if raw
     call: str = ""  # the tool's name, if the content is a call's arguments
 
+    def detached(self) -> "Text":
+        """The same, holding on to no chunk of the log."""
+        return Text(self.block, self.content.copy(), self.call) if isinstance(self.content, Raw) else self
+
 
 def text_in(value: object) -> str:
     """The text of a string or of a list of content parts."""

@@ -1,38 +1,57 @@
 """Reading JSON Lines so that a bad row costs no other row."""
 
+import io
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
+from itertools import chain
 from typing import IO, TypeVar
 
+from msgspec.json import Decoder
+
 MAX_LINE_BYTES = 128 << 20  # four times the largest request that the APIs accept
-BUFFER_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 17  # a `Raw` keeps its whole chunk in memory, so copy one that is kept for long
 
 T = TypeVar("T")
 
 
-def decode_lines(file: IO[bytes], decode: Callable[[bytes], T], skipped: Counter[str]) -> Iterator[T]:
-    read_line = partial(file.readline, MAX_LINE_BYTES)
-    for line in iter(read_line, b""):
+def decode_lines(
+    file: IO[bytes], decoder: Decoder[T], skipped: Counter[str], decode_alone: Callable[[bytes], T] | None = None
+) -> Iterator[T]:
+    """Many rows are decoded in one call. Where that fails, each is given to `decode_alone`."""
+
+    def rows_in(chunk: bytes) -> list[T]:
         try:
-            row = decode(line)
+            return decoder.decode_lines(chunk)
         except (ValueError, RecursionError):
-            if len(line) == MAX_LINE_BYTES:
-                skipped[f"row over {MAX_LINE_BYTES >> 20} MiB"] += 1
-                while line and not line.endswith(b"\n"):
-                    line = file.readline(BUFFER_BYTES)
-                continue
+            return list(_one_by_one(chunk, decode_alone or decoder.decode, skipped))
+
+    return chain.from_iterable(map(rows_in, _chunks(file, skipped)))
+
+
+def _chunks(file: IO[bytes], skipped: Counter[str]) -> Iterator[bytes]:
+    while chunk := file.read(CHUNK_BYTES):
+        rest = file.readline(MAX_LINE_BYTES)
+        if len(rest) == MAX_LINE_BYTES:
+            skipped[f"row over {MAX_LINE_BYTES >> 20} MiB"] += 1
+            while rest and not rest.endswith(b"\n"):
+                rest = file.readline(CHUNK_BYTES)
+            chunk, rest = chunk[: chunk.rfind(b"\n") + 1], b""
+        yield chunk + rest
+
+
+def _one_by_one(chunk: bytes, decode: Callable[[bytes], T], skipped: Counter[str]) -> Iterator[T]:
+    for line in io.BytesIO(chunk):
+        try:
             try:
-                row = decode(repaired(line))
-            except RecursionError:
-                skipped["row nested too deeply"] += 1
-                continue
+                yield decode(line)
             except ValueError:
-                if line.strip():
-                    skipped["malformed row" if line.endswith(b"\n") else "cut-off row"] += 1
-                continue
-        yield row
+                yield decode(repaired(line))
+        except RecursionError:
+            skipped["row nested too deeply"] += 1
+        except ValueError:
+            if line.strip():
+                skipped["malformed row" if line.endswith(b"\n") else "cut-off row"] += 1
 
 
 def repaired(line: bytes) -> bytes:

@@ -49,7 +49,11 @@ def load(
         catalog = explicit_catalog(db)
         if groups:
             shared = _Shared(intake.stored_counter(store), catalog, store.config, load_rules(store))
-            intake.store_loads(store, _loads(shared, groups, seen_before, skipped, progress))
+            db.execute("set threads = 1")  # the workers take every core
+            try:
+                intake.store_loads(store, _loads(shared, groups, seen_before, skipped, progress))
+            finally:
+                db.execute("reset threads")
         spooled = {str(path): path.stat().st_size for path in spool.pending(store.config.home)}
         for paths in chunks(spooled, SPOOL_BYTES):
             _load_spooled(store, [Path(path) for path in paths], catalog)
@@ -95,7 +99,7 @@ def _batches(groups: list[Group], left: int) -> Iterator[list[Group]]:
     for group in sorted(groups, key=lambda group: (group.size < MOST_TASK_BYTES // 4, group.name)):
         batch.append(group)
         size += group.size
-        if size >= min(MOST_TASK_BYTES, max(left // 5, PARALLEL_BYTES // 4)):
+        if size >= min(MOST_TASK_BYTES, max(left // 4, PARALLEL_BYTES // 3)):
             yield batch
             batch, size, left = [], 0, left - size
     if batch:

@@ -12,7 +12,7 @@ from .ledger import SLICE_SECONDS, Ledger, Slice, band_of
 from .merge import assemble, chains_of
 from .records import MAIN_CHAIN, Session, digest_of, key_of
 from .sizing import Turn, size_chain
-from .store import Columns, columns_of, csv_lines, csv_of
+from .store import Columns, columns_of, csv_of
 
 LARGE_RESULT_TOKENS = 500
 # What a session owns in each table, apart from `entries`, which it owns through its slices.
@@ -56,14 +56,14 @@ class Deriver:
             ledger.slices.clear()
         self._session(session, chains)
         if ledger.entries:
-            self.entries.append(csv_lines(json.encode(ledger.entries)))
+            self.entries.append(csv_of(ledger.entries))
             ledger.entries.clear()
 
     def finish(self) -> dict[str, Columns]:
         """Each table's rows, already encoded, so that the process that loads them has little left to do."""
         self.rows["members"] = [member for members in self.ledger.members.values() for member in members]
         tables = {table: _ENCODERS.get(table, columns_of)(rows) for table, rows in self.rows.items()}
-        return tables | {"entries": b"\n".join(self.entries)}
+        return tables | {"entries": b"".join(self.entries)}
 
     def _session(self, session: Session, chains: dict[str, list[Turn]]) -> None:
         first = [turns[0].request for turns in chains.values()]

@@ -10,8 +10,8 @@ from .merge import assemble, merge_sessions
 from .records import Session
 from .store import Store
 
-BATCH_BYTES = 1 << 19  # of compressed facts: a few tenths of a second of work
-PARALLEL_BYTES = 2 << 20
+BATCH_BYTES = 1 << 18  # of compressed facts: a tenth of a second of work
+PARALLEL_BYTES = 1 << 20
 _FETCH_BYTES = 64 << 20
 
 _decode = msgpack.Decoder(Session).decode

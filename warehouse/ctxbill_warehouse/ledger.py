@@ -8,7 +8,7 @@ are new or lie outside that class are visited.
 Requests are summed in slices: runs of one chain that share a quarter of an hour and a price.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Container
 from functools import lru_cache
 
@@ -39,11 +39,14 @@ class Slice(Struct, gc=False):
     bits: int = 0
 
 
-class _Account(Struct, gc=False):
-    first: Entry
-    carry: Entry
-    unit: int
-    held: int = 0
+class _Account:
+    __slots__ = ("carry", "first", "held", "unit")
+
+    def __init__(self, key: int, unit: int = 1) -> None:
+        self.first = [0, 0, 0, 0, 0, 0, 0, 0, 0, key, 0]
+        self.carry = [0, 0, 0, 0, 0, 0, 0, 0, 0, key + 1, 0]
+        self.unit = unit
+        self.held = 0
 
 
 def band_of(prompt_tokens: int) -> int:
@@ -51,8 +54,9 @@ def band_of(prompt_tokens: int) -> int:
 
 
 @lru_cache(maxsize=65536)
-def _sole_member(item: Item, precision: Precision) -> Member:
-    return key_of(f"{item!r}{precision}") & -2, item.owner, item.component, item.tool, precision, 1
+def _sole_member(item: Item, precision: Precision) -> tuple[int, list[Member]]:
+    key = key_of(f"{item!r}{precision}") & -2
+    return key, [(key, item.owner, item.component, item.tool, precision, 1)]
 
 
 class Ledger:
@@ -107,25 +111,23 @@ class _Book:
         self.family = ""
 
     def account(self, piece: Piece) -> _Account:
-        block, accounts = piece.block, self.accounts[piece.precision]
-        key = (block.digest, piece.tokens, self.family) if block.parts else block.item
-        if key not in accounts:
-            members = self.ledger.members
-            if block.parts:
-                first = key_of(f"{key}{piece.precision}") & -2
-                if first not in members:
-                    members[first] = [
-                        (first, item.owner, item.component, item.tool, part.precision, part.tokens)
-                        for part in unbundle(piece, self.family)
-                        if part.tokens and (item := part.block.item)
-                    ]
-            else:
-                member = _sole_member(block.item, piece.precision)
-                first = member[0]
-                members[first] = [member]
-            unit = max(piece.tokens, 1) if block.parts else 1
-            accounts[key] = _Account([0] * 9 + [first, 0], [0] * 9 + [first + 1, 0], unit)
-        return accounts[key]
+        block, accounts, members = piece.block, self.accounts[piece.precision], self.ledger.members
+        if not block.parts:
+            if block.item not in accounts:
+                key, members[key] = _sole_member(block.item, piece.precision)
+                accounts[block.item] = _Account(key)
+            return accounts[block.item]
+        bundle = block.digest, piece.tokens, self.family
+        if bundle not in accounts:
+            key = key_of(f"{bundle}{piece.precision}") & -2
+            if key not in members:
+                members[key] = [
+                    (key, item.owner, item.component, item.tool, part.precision, part.tokens)
+                    for part in unbundle(piece, self.family)
+                    if part.tokens and (item := part.block.item)
+                ]
+            accounts[bundle] = _Account(key, max(piece.tokens, 1))
+        return accounts[bundle]
 
     def charge(self, turn: Turn) -> None:
         request, index = turn.request, turn.index
@@ -143,26 +145,27 @@ class _Book:
             self._correct(ends, bit)
 
         self.count = count = self.count + 1
-        accounts, holders, later = self.accounts, self.holders, -bit << 1
+        accounts, holders, kind = self.accounts, self.holders, bisect_right(ends, position)
         for piece in turn.added:
-            tokens = piece.tokens
             account = accounts[piece.precision].get(piece.block.item) or self.account(piece)
             holders.append(account)
+            tokens = piece.tokens
             if not tokens:
                 continue
             carry = account.carry
             entry = account.first if piece.born == index else carry
-            kind = bisect_left(ends, position + 1)
-            if position + tokens <= ends[kind]:
+            position += tokens
+            if position <= ends[kind]:
                 entry[kind] += tokens
                 entry[REQUEST_BITS] |= bit
             else:
-                self._charge_across(piece, position, ends, entry is carry, bit)
-            position += tokens
+                self._charge_across(piece, position - tokens, ends, entry, bit)
+                kind = bisect_left(ends, position)
             # `close` charges what is held for the whole slice, so take off the requests that did not carry it.
-            account.held += tokens
             carry[bulk] -= tokens * count
-            carry[REQUEST_BITS] |= later
+            if not account.held:
+                carry[REQUEST_BITS] |= -1 << count
+            account.held += tokens
         self.prompt += turn.added
         self.size = position
 
@@ -173,7 +176,8 @@ class _Book:
             entry[REQUEST_BITS] |= bit
             if block.item.component == "call":
                 entry[CALLS] += 1
-                entry[ERRORS] += block.failed
+                if block.failed:
+                    entry[ERRORS] += 1
         if request.web_searches:
             entry = self.account(_WEB_SEARCH).first
             entry[SEARCHES] += request.web_searches
@@ -236,38 +240,35 @@ class _Book:
         back, position = len(prompt), self.size
         while position > ends[bulk]:
             back -= 1
-            piece = prompt[back]
+            piece, carry = prompt[back], holders[back].carry
             position -= piece.tokens
-            holders[back].carry[bulk] -= piece.tokens
-            self._charge_across(piece, position, ends, True, bit, holders[back])
+            carry[bulk] -= piece.tokens
+            self._charge_across(piece, position, ends, carry, bit)
         front = position = 0
         while bulk and position < ends[bulk - 1] and front < back:
-            piece = prompt[front]
-            holders[front].carry[bulk] -= piece.tokens
-            self._charge_across(piece, position, ends, True, bit, holders[front])
+            piece, carry = prompt[front], holders[front].carry
+            carry[bulk] -= piece.tokens
+            self._charge_across(piece, position, ends, carry, bit)
             position += piece.tokens
             front += 1
 
-    def _charge_across(
-        self, piece: Piece, start: int, ends: tuple[int, ...], carried: bool, bit: int, account: _Account | None = None
-    ) -> None:
+    def _charge_across(self, piece: Piece, start: int, ends: tuple[int, ...], entry: Entry, bit: int) -> None:
         """Charge a piece that may span several classes."""
         end = start + piece.tokens
         if start == end:
             return
-        kind = bisect_left(ends, start + 1)
+        kind = bisect_right(ends, start)
         if piece.block.parts and end > ends[kind]:
             for part in unbundle(piece, self.family):
-                self._charge_across(part, start, ends, carried, bit)
+                account = self.account(part)
+                self._charge_across(part, start, ends, account.carry if entry[ACCOUNT] & 1 else account.first, bit)
                 start += part.tokens
             return
-        account = account or self.account(piece)
-        entry = account.carry if carried else account.first
         entry[REQUEST_BITS] |= bit
         while end > ends[kind]:
             entry[kind] += ends[kind] - start
             start = ends[kind]
-            kind += 1
+            kind = bisect_right(ends, start)
         entry[kind] += end - start
 
 

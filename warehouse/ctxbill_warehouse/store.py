@@ -42,6 +42,7 @@ _SETTINGS: dict[str, Any] = {
     "disabled_optimizers": "partial_aggregate_pushdown",
 }
 _CSV = "auto_detect = false, header = false, nullstr = 'null', allow_quoted_nulls = false, hive_partitioning = false"
+_encode_lines = json.Encoder().encode_lines
 _turn = threading.RLock()  # one process cannot mix read-only and read-write connections
 
 
@@ -52,14 +53,9 @@ def columns_of(rows: Sequence[Sequence[object]]) -> Columns:
 
 def csv_of(rows: Sequence[Sequence[object]]) -> Columns:
     """Three times as fast, for flat rows and a writable store. JSON with no escapes is CSV once the brackets go."""
-    text = json.encode(rows)
-    if b"\\" in text or text.count(b"[") != len(rows) + 1:
-        return columns_of(rows)
-    return csv_lines(text)
-
-
-def csv_lines(flat_rows: bytes) -> bytes:
-    return flat_rows[2:-2].replace(b"],[", b"\n")
+    lines = _encode_lines(rows)
+    text = lines.translate(None, b"[]")
+    return columns_of(rows) if b"\\" in text or len(lines) - len(text) != 2 * len(rows) else text
 
 
 class Store:

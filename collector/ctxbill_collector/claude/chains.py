@@ -9,9 +9,7 @@ from ctxbill_warehouse.records import Block, Item, Request
 from ..content import Text
 from .attachments import Added
 from .request_log import Sent
-from .rows import Part, Row, Usage
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
+from .rows import Row, Usage
 
 
 class Chain:
@@ -55,11 +53,12 @@ class Node(Struct, gc=False):
 class Call(Struct, gc=False):
     exchange: Exchange
     block: Block
-    part: Part | None  # kept only for the few tools whose arguments name a skill or a subagent
     answered: bool = False
+    skill: str | None = None  # that it asked for
+    agent: str | None = None  # the kind of subagent, if it is a call that starts one
 
 
 def seconds(moment: datetime | None) -> float:
     if moment is None:
         raise ValueError("no timestamp")
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

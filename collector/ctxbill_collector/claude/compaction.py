@@ -1,5 +1,7 @@
 """Compaction: the call that writes the summary, and the history that starts again after it."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct, field, json, structs
 
 from ctxbill_warehouse.models import identify
@@ -73,7 +75,14 @@ class SideCalls:
         self.conversation = conversation
         self.open: dict[str | None, tuple[Row, _Sent, list[Block]]] = {}  # by the uuid of the call's latest row
 
-    def add(self, row: Row) -> None:
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            try:
+                self._add(row)
+            except ValueError:
+                self.conversation.skipped["malformed row"] += 1
+
+    def _add(self, row: Row) -> None:
         pending = self.open.pop(row.parent_uuid, None)
         call = json.decode(row.attachment or b"{}", type=_ModelCall)
         if call.sent:

@@ -27,14 +27,24 @@ from ..content import Text
 from .attachments import Added, Attachments
 from .chains import Call, Chain, Exchange, Node, seconds
 from .counting import count_step
-from .messages import arguments_of, command_owner, listed_result, part_chars, reply_text, result_item, user_item
+from .messages import (
+    arguments_of,
+    call_block,
+    command_owner,
+    listed_result,
+    part_chars,
+    reply_text,
+    result_item,
+    user_item,
+)
 from .request_log import RequestLog, edit_between
 from .rows import ABSENT, Message, Part, Row, Usage, decode_delegation
 from .toolbox import Toolbox
-from .usage import passes_of, token_classes, variant_of
+from .usage import passes_of, to_keep, token_classes, variant_of
 
 LONGEST_WAIT_SECONDS = 900  # a reply that begins later than this after its input was sent again in between
-_DELEGATING_TOOLS = ("Agent", "Task")
+_DELEGATING_TOOLS = {"Agent", "Task"}
+_CALLS = {"tool_use", "server_tool_use"}
 _LIST = ord("[")
 
 
@@ -47,7 +57,7 @@ class Conversation:
         self.log = RequestLog(self.toolbox, skipped)
         self.chains = {MAIN_CHAIN: Chain(MAIN_CHAIN)}
         self.main = self.chains[MAIN_CHAIN]
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str | None, Node] = {}
         self.exchanges: dict[str, Exchange] = {}
         self.calls: dict[str, Call] = {}
         self.source = int(Source.LOG)
@@ -79,7 +89,7 @@ class Conversation:
 
     def user(self, row: Row, message: Message, node: Node) -> Node:
         chain, content = node.chain, message.content
-        if isinstance(content, str):
+        if type(content) is str:
             texts = [Text(Block(user_item(row, content), len(content)), content)]
         else:
             texts = []
@@ -108,8 +118,8 @@ class Conversation:
     def _invoked(self, row: Row, chain: Chain) -> Item | None:
         """The skill or server whose text this is, if a call or a slash command just asked for it."""
         call = self.calls.get(row.source_tool_use_id or "")
-        if call and call.part and isinstance(skill := arguments_of(call.part).skill, str):
-            return Item(f"skill:{skill.lstrip('/')}", "text")
+        if call and call.skill is not None:
+            return Item(f"skill:{call.skill.lstrip('/')}", "text")
         return chain.command if row.is_meta else None
 
     def _result(self, row: Row, part: Part) -> bool:
@@ -134,7 +144,7 @@ class Conversation:
             block = Block(item, len(content))
         exchange.results.append(block)
         chain.texts.append(Text(block, content))
-        if call.part and call.part.name in _DELEGATING_TOOLS:
+        if call.agent is not None:
             if part.is_error:
                 self.session.delegations.pop(part.tool_use_id, None)
             elif bytes(row.tool_use_result).startswith(b"{"):
@@ -145,10 +155,9 @@ class Conversation:
         if not chain:
             return
         call = self.calls.get(call_id)
-        if call and call.part:
+        if call and (call.agent is not None or call.skill is not None):
             self.session.delegations[call_id] = chain
-            asked = arguments_of(call.part).subagent_type
-            kind = kind or self.session.agents.get(chain) or (asked if isinstance(asked, str) else "")
+            kind = kind or self.session.agents.get(chain) or call.agent or ""
         if kind:
             self.session.agents[chain] = kind
 
@@ -156,11 +165,9 @@ class Conversation:
         usage = message.usage
         if usage is None or message.model == "<synthetic>":  # the client wrote it; nothing was billed
             return node
-        key = message.id
-        exchange = self.exchanges.get(key) if key else None
-        if not (key and row.request_id and key.startswith("msg_")) or (
-            exchange and exchange.request.request_id != row.request_id
-        ):
+        key = message.id or ""
+        exchange = self.exchanges.get(key)
+        if exchange.request.request_id != row.request_id if exchange else not (row.request_id and key[:4] == "msg_"):
             key = self._doubtful_key(row, message, usage, node)
             exchange = self.exchanges.get(key)
         if exchange is None:
@@ -169,33 +176,39 @@ class Conversation:
             return self._replayed(exchange, node)
         elif row.uuid in self.nodes:
             message.content = None  # a repeated row
-        request, chain = exchange.request, node.chain
+        request = exchange.request
         if (usage.output_tokens or 0) > request.output:
-            exchange.usage = usage
+            exchange.usage = to_keep(usage)
             request.prompt, request.read, request.write_1h, request.write_5m, request.output = token_classes(usage)
         if message.stop_reason:
             exchange.final = True
         if message.diagnostics and message.diagnostics.cache_miss_reason:
             request.miss_reason = message.diagnostics.cache_miss_reason.type[:40]
         content = message.content
-        if isinstance(content, list):
+        if type(content) is list:
             for part in content:
-                if part.id and part.id in self.calls and self.calls[part.id].exchange is exchange:
-                    continue
-                text = reply_text(part, self.toolbox)
-                request.reply.append(text.block)
-                chain.texts.append(text)
-                if text.call:
-                    self._called(exchange, part, text.block)
+                if part.type in _CALLS:
+                    self._called(exchange, part)
+                else:
+                    text = reply_text(part)
+                    request.reply.append(text.block)
+                    node.chain.texts.append(text)
         return exchange.node
 
-    def _called(self, exchange: Exchange, part: Part, block: Block) -> None:
-        delegates = part.name in _DELEGATING_TOOLS
-        self.calls[part.id] = Call(exchange, block, part if delegates or part.name == "Skill" else None)
-        if delegates:
+    def _called(self, exchange: Exchange, part: Part) -> None:
+        if part.id in self.calls and part.id and self.calls[part.id].exchange is exchange:
+            return
+        name, chain, block = part.name, exchange.node.chain, call_block(part, self.toolbox)
+        exchange.request.reply.append(block)
+        chain.texts.append(Text(block, part.input, name))
+        call = self.calls[part.id] = Call(exchange, block)
+        if name in _DELEGATING_TOOLS:
+            call.agent = arguments_of(part).subagent_type or ""
             self.session.delegations.setdefault(part.id, "")
+        elif name == "Skill":
+            call.skill = arguments_of(part).skill
         elif block.item.owner.startswith("mcp:"):
-            exchange.node.chain.has_mcp = True
+            chain.has_mcp = True
 
     def _doubtful_key(self, row: Row, message: Message, usage: Usage, node: Node) -> str:
         """An id for a request whose message id is missing, or may be reused by a gateway."""
@@ -281,7 +294,7 @@ class Conversation:
             self.toolbox.note_server(row.attribution_mcp_server)
         if row.attribution_agent and chain is not self.main:
             self.session.agents.setdefault(chain.name, row.attribution_agent)
-        exchange = chain.last = node.leads_to = Exchange(request, Node(chain, None, None), usage, sent, [])
+        exchange = chain.last = node.leads_to = Exchange(request, Node(chain, None, None), to_keep(usage), sent, [])
         exchange.node.exchange = exchange
         return exchange
 
@@ -296,7 +309,7 @@ class Conversation:
         events: list[Event] = []
         listings: list[Block] = []
         for step in reversed(path):
-            if isinstance(step.added, Row):
+            if type(step.added) is Row:
                 try:
                     step.added = self.attachments.read(step.added, family)
                     step.chain.texts += step.added.texts
@@ -329,7 +342,7 @@ class Conversation:
                 request.web_searches = usage.server_tool_use.web_search_requests or 0
             if usage.output_tokens_details and usage.output_tokens_details.thinking_tokens:
                 _size_thinking(request, usage.output_tokens_details.thinking_tokens)
-            if usage.iterations and (len(usage.iterations) > 1 or b'"message"' not in bytes(usage.iterations[0])):
+            if usage.iterations:
                 try:
                     requests += passes_of(request, usage)
                 except ValueError:

@@ -14,7 +14,7 @@ def count_step(chain: Chain, entered: list[Block], family: str, toolbox: Toolbox
     counter = toolbox.counter
     if chain.has_mcp:
         texts = {id(text.block): text for text in chain.texts}
-        chain.mcp_texts += [text for text in chain.texts if text.block.item.server]
+        chain.mcp_texts += [text.detached() for text in chain.texts if text.block.item.server]
         for block in entered:
             definition = toolbox.latest.get(chain.unsized.pop(id(block), ""))
             if definition:

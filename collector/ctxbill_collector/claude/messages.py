@@ -30,8 +30,8 @@ def arguments_of(call: Part) -> Arguments:
 
 
 @lru_cache(maxsize=4096)
-def _shell_item(tool: str, program: str) -> Item:
-    return Item(f"builtin:{tool}", "call", program)
+def _shell_item(program: str) -> Item:
+    return Item("builtin:Bash", "call", program)
 
 
 @lru_cache(maxsize=65536)
@@ -39,18 +39,20 @@ def result_item(call: Item) -> Item:
     return Item(call.owner, "result", call.tool)
 
 
-def reply_text(part: Part, toolbox: Toolbox) -> Text:
+def call_block(call: Part, toolbox: Toolbox) -> Block:
+    name = call.name
+    item = toolbox.call_items.get(name) or toolbox.call_items.setdefault(name, toolbox.item(name, "call"))
+    if name == "Bash":
+        item = _shell_item(program_of(arguments_of(call).command or ""))
+    elif name in _RESOURCE_TOOLS:
+        server = normalise_server(arguments_of(call).server or "")
+        item = Item(f"mcp:{server}", "call", name) if server and server in toolbox.session.servers else item
+    return Block(item, len(call.input) + CALL_MARKUP_CHARS)
+
+
+def reply_text(part: Part) -> Text:
+    """Any part of a reply but a call."""
     kind = part.type
-    if kind == "tool_use" or kind == "server_tool_use":
-        name = part.name
-        item = toolbox.item(name, "call")
-        if name == "Bash":
-            command = arguments_of(part).command
-            item = _shell_item(name, program_of(command) if isinstance(command, str) else "other")
-        elif name in _RESOURCE_TOOLS:
-            server = normalise_server(str(arguments_of(part).server))
-            item = Item(f"mcp:{server}", "call", name) if server and server in toolbox.session.servers else item
-        return Text(Block(item, len(part.input) + CALL_MARKUP_CHARS), part.input, name)
     if kind == "text":
         return Text(Block(PROSE, len(part.text)), part.text)
     if kind.endswith("thinking"):
@@ -60,7 +62,7 @@ def reply_text(part: Part, toolbox: Toolbox) -> Text:
 
 
 def part_chars(part: Part) -> int:
-    if not isinstance(part.source, MediaSource):
+    if type(part.source) is not MediaSource:
         return len(part.text)
     if part.type == "image":
         return image_chars(part.source.data, NEW_CLAUDE)

@@ -1,7 +1,7 @@
 """The rows of a transcript. Content is `Raw` where it is only measured; fields that are not named are skipped."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta, Raw, Struct, field
 from msgspec.json import Decoder
@@ -135,10 +135,10 @@ class Row(Struct, gc=False, rename="camel"):
 class Arguments(Struct, gc=False):
     """The few arguments that name something: a program, a skill, a kind of subagent or a server."""
 
-    command: Any = None
-    skill: Any = None
-    subagent_type: Any = None
-    server: Any = None
+    command: str | None = None
+    skill: str | None = None
+    subagent_type: str | None = None
+    server: str | None = None
 
 
 class Delegation(Struct, gc=False, rename="camel"):
@@ -149,7 +149,7 @@ class Delegation(Struct, gc=False, rename="camel"):
     tool_use_id: str = ""
 
 
-decode_row = Decoder(Row).decode
+ROWS = Decoder(Row)
 decode_parts = Decoder(list[Part]).decode
 decode_usage = Decoder(Usage).decode
 decode_arguments = Decoder(Arguments).decode

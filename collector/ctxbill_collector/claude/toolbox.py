@@ -54,6 +54,7 @@ def _definition(raw: bytes) -> tuple[Definition, bool]:
     return render_definition(tool.name, tool.description, tool.input_schema), tool.defer_loading
 
 
+_item = lru_cache(maxsize=20_000)(tool_item)
 _split = lru_cache(maxsize=20_000)(split_tool)
 
 
@@ -68,7 +69,7 @@ def _tool_list(
 ) -> Block:
     parts = [Block(SYSTEM, 0, {model.family: model.tool_preamble})]
     for definition in loaded:
-        item = tool_item(*_split(definition.name, odd_servers), "definition")
+        item = _item(*_split(definition.name, odd_servers), "definition")
         counts = {model.family: _tokens(definition, model.family, counter)}
         parts.append(Block(item, len(definition.text), counts, digest=definition.digest))
     return bundle(parts)
@@ -81,12 +82,10 @@ class Toolbox:
         self.odd_servers = odd_servers
         self.definitions: dict[str, Definition] = {}  # by digest
         self.latest: dict[str, Definition] = {}  # by tool name
-        self._items: dict[tuple[str, str], Item] = {}
+        self.call_items: dict[str, Item] = {}  # by tool name
 
     def item(self, name: str, component: Component) -> Item:
-        if (name, component) not in self._items:
-            self._items[name, component] = tool_item(*self.note_tool(name), component)
-        return self._items[name, component]
+        return _item(*self.note_tool(name), component)
 
     def server(self, key: str) -> Server:
         if key not in self.session.servers:

@@ -1,22 +1,24 @@
 """Reading the files of one Claude Code session."""
 
+import os
 import re
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, json
 
 from ctxbill_warehouse.names import is_uuid
-from ctxbill_warehouse.records import Reading, Source
+from ctxbill_warehouse.records import MAIN_CHAIN, Reading, Source
 from ctxbill_warehouse.tokens import TokenCounter
 
-from ..lines import BUFFER_BYTES, decode_lines
+from ..lines import decode_lines
 from ..projects import locate
 from .chains import Chain, Node
 from .compaction import SideCalls, boundary
 from .conversation import Conversation
-from .rows import BOOKKEEPING, Count, Message, Row, decode_delegation, decode_row
+from .rows import BOOKKEEPING, Count, Message, Progress, Row, decode_delegation, ROWS
 
 _PLAIN_WORD = re.compile(r"[\w-]{1,40}")
 _DIRECT = ("anthropic", "firstParty")
@@ -37,9 +39,9 @@ def read_session(name: str, files: list[str], counter: TokenCounter) -> Reading:
     """`name` is the path of the session's main file without its suffix; that file may be missing."""
     odd_servers: frozenset[str] = frozenset()
     for _ in range(2):  # a server such as "a__b" may be named only after its tools were
-        transcripts = _Transcripts(Path(name).name, counter, odd_servers)
-        for file in sorted(map(Path, files), key=lambda path: (path.suffix == ".record", len(path.parts), path)):
-            transcripts.read_file(file)
+        transcripts = _Transcripts(os.path.basename(name), counter, odd_servers)
+        for file in sorted(files, key=lambda file: (file.endswith(".record"), file.count(os.sep), file)):
+            transcripts.read_file(Path(file))
         reading = transcripts.finish()
         odd_servers = transcripts.conversation.toolbox.newly_odd_servers()
         if not odd_servers:
@@ -54,37 +56,21 @@ class _Transcripts:
         self.conversation = Conversation(counter, odd_servers, self.skipped)
         self.conversation.file_session = stem if is_uuid(stem) else ""
         self.nested: list[tuple[Row, str]] = []
-        self.last: Row | None = None
+        self.named_session: str | None = None  # by the last reply
         self.cwd = ""
 
     def read_file(self, path: Path) -> None:
         conversation = self.conversation
         try:
-            with path.open("rb", buffering=BUFFER_BYTES) as file:
-                rows = decode_lines(file, decode_row, self.skipped)
+            with path.open("rb") as file:
+                rows = decode_lines(file, ROWS, self.skipped)
                 if path.suffix == ".record":
-                    side_calls = SideCalls(conversation)
-                    for row in rows:
-                        try:
-                            side_calls.add(row)
-                        except ValueError:
-                            self.skipped["malformed row"] += 1
+                    SideCalls(conversation).add_rows(rows)
                     return
-                chain, nodes = conversation.main, conversation.nodes
-                if path.stem.startswith("agent-") and path.stem != self.stem:
-                    chain = conversation.chain(path.stem.removeprefix("agent-"))
-                for row in rows:
-                    kind = row.type
-                    if kind in BOOKKEEPING:
-                        continue
-                    try:
-                        node = self._add(row, kind, chain)
-                    except ValueError:
-                        self.skipped["malformed row"] += 1
-                        continue
-                    if node and row.uuid:
-                        nodes.setdefault(row.uuid, node)
-            if chain is not conversation.main and (meta := path.with_suffix(".meta.json")).exists():
+                is_subagent = path.stem.startswith("agent-") and path.stem != self.stem
+                chain = conversation.chain(path.stem.removeprefix("agent-") if is_subagent else MAIN_CHAIN)
+                self._add_rows(rows, chain)
+            if is_subagent and (meta := path.with_suffix(".meta.json")).exists():
                 delegation = decode_delegation(meta.read_bytes())
                 conversation.delegated(delegation.tool_use_id, chain.name, delegation.agent_type)
         except OSError as error:
@@ -92,36 +78,53 @@ class _Transcripts:
         except ValueError:
             self.skipped["malformed subagent description"] += 1
 
-    def _add(self, row: Row, kind: str, default: Chain) -> Node | None:
-        conversation, message = self.conversation, row.message
-        if kind == "progress":
-            if row.data and isinstance(row.data.message, Row):
-                agent = row.data.agent_id or row.parent_tool_use_id or "nested"
-                row.data.message.version, row.data.message.git_branch = row.version, row.git_branch
-                row.data.message.timestamp = row.data.message.timestamp or row.timestamp
-                row.data.message.session_id, row.data.message.forked_from = row.session_id, row.forked_from
-                self.nested.append((row.data.message, agent))
-                conversation.delegated(row.parent_tool_use_id or "", agent)
-            return conversation.nodes.get(row.parent_uuid or "") or conversation.place(row, default)
-        if kind == "assistant" and isinstance(message, Message):
-            node = conversation.assistant(row, message, conversation.place(row, default))
-            self.last = row
-            self.cwd = self.cwd or row.cwd or ""
-        elif kind == "user" and isinstance(message, Message):
-            node = conversation.user(row, message, conversation.place(row, default))
-        elif kind == "attachment":
-            node = conversation.place(row, default)
-            node = Node(node.chain, node.exchange, node, row)
-        elif kind == "system":
-            node = conversation.place(row, default)
-            if row.subtype == "compact_boundary":
-                node = boundary(conversation, row, node.chain)
-            elif row.context_usage:
-                self._context_usage(row)
-        else:
-            self._bookkeeping(row, kind)
-            return conversation.place(row, default) if row.uuid else None
-        node.chain.tip = node
+    def _add_rows(self, rows: Iterable[Row], chain: Chain) -> None:
+        conversation, nodes = self.conversation, self.conversation.nodes
+        is_main = chain is conversation.main
+        for row in rows:
+            kind, message = row.type, row.message
+            node = nodes.get(row.parent_uuid)
+            if node is None and kind in BOOKKEEPING:
+                continue
+            if node is None or (kind != "progress" and (node.chain is not chain or (is_main and row.is_sidechain))):
+                node = conversation.place(row, chain)
+            try:
+                if kind == "assistant" and type(message) is Message:
+                    node = node.chain.tip = conversation.assistant(row, message, node)
+                    self.named_session = row.session_id
+                    self.cwd = self.cwd or row.cwd or ""
+                elif kind == "user" and type(message) is Message:
+                    node = node.chain.tip = conversation.user(row, message, node)
+                elif kind == "progress":
+                    if row.data and row.data.message:
+                        self._hold_nested(row, row.data)
+                elif kind == "attachment":
+                    row.attachment, row.rendered = row.attachment.copy(), row.rendered.copy()  # it may never be read
+                    node = node.chain.tip = Node(node.chain, node.exchange, node, row)
+                elif kind == "system":
+                    node = node.chain.tip = self._system(row, node)
+                else:
+                    self._bookkeeping(row, kind)
+            except ValueError:
+                self.skipped["malformed row"] += 1
+                continue
+            if row.uuid and row.uuid not in nodes:
+                nodes[row.uuid] = node
+
+    def _hold_nested(self, row: Row, progress: Progress) -> None:
+        if type(nested := progress.message) is Row:
+            agent = progress.agent_id or row.parent_tool_use_id or "nested"
+            nested.version, nested.git_branch = row.version, row.git_branch
+            nested.timestamp = nested.timestamp or row.timestamp
+            nested.session_id, nested.forked_from = row.session_id, row.forked_from
+            self.nested.append((nested, agent))
+            self.conversation.delegated(row.parent_tool_use_id or "", agent)
+
+    def _system(self, row: Row, node: Node) -> Node:
+        if row.subtype == "compact_boundary":
+            return boundary(self.conversation, row, node.chain)
+        if row.context_usage:
+            self._context_usage(row)
         return node
 
     def _bookkeeping(self, row: Row, kind: str) -> None:
@@ -140,7 +143,7 @@ class _Transcripts:
             session.client_cost_usd = max(session.client_cost_usd, row.total_cost_usd or 0)
         elif kind in ("user", "assistant"):
             self.skipped["malformed row"] += 1
-        else:
+        elif kind not in BOOKKEEPING:
             self.skipped[f"unknown row type {kind}" if _PLAIN_WORD.fullmatch(kind) else "row without a type"] += 1
 
     def _context_usage(self, row: Row) -> None:
@@ -158,23 +161,17 @@ class _Transcripts:
         in_own_file = set(conversation.exchanges)
         for row, agent in self.nested:
             message = row.message
-            if isinstance(message, Message) and message.id in in_own_file:
+            if type(message) is Message and message.id in in_own_file:
                 message.content = None
             elif row.uuid in conversation.nodes:
                 continue
-            try:
-                node = self._add(row, row.type, conversation.chain(agent))
-            except ValueError:
-                self.skipped["malformed row"] += 1
-                continue
-            if node and row.uuid:
-                conversation.nodes.setdefault(row.uuid, node)
+            self._add_rows([row], conversation.chain(agent))
 
     def finish(self) -> Reading:
         self._add_nested()
         session = self.conversation.finish()
         self.conversation.release()
-        session.id = self.conversation.file_session or (self.last and self.last.session_id) or self.stem
+        session.id = self.conversation.file_session or self.named_session or self.stem
         session.folder, session.repository = locate(self.cwd)
         session.agents = {r.chain: session.agents.get(r.chain, "") for r in session.requests if r.chain != "main"}
         found = session.requests or any(server.reported for server in session.servers.values())

@@ -20,6 +20,14 @@ def token_classes(usage: Usage) -> tuple[int, int, int, int, int]:
     return (usage.input_tokens or 0) + read + written, read, write_1h, written - write_1h, usage.output_tokens or 0
 
 
+def to_keep(usage: Usage) -> Usage:
+    """Without `iterations` that only repeat it, and holding on to no chunk of the log."""
+    if passes := usage.iterations:
+        is_plain = len(passes) == 1 and b'"message"' in bytes(passes[0])
+        usage.iterations = None if is_plain else [raw.copy() for raw in passes]
+    return usage
+
+
 @lru_cache(maxsize=256)
 def variant_of(speed: str | None, geography: str | None, tier: str | None) -> str:
     modifiers = {"batch": tier == "batch", "committed": tier == "priority", "fast": speed == "fast"}

@@ -9,19 +9,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
-from ..lines import BUFFER_BYTES, decode_lines
-from .rows import AnyRow, Header, HeaderRow, decode_row
+from ..lines import decode_lines
+from .rows import ROWS, AnyRow, Header, HeaderRow, decode_row
 
 _FOLDERS = ("sessions", "archived_sessions")
 
 
 def rows_of(path: Path, skipped: Counter[str]) -> Iterator[AnyRow]:
     try:
-        with path.open("rb", buffering=BUFFER_BYTES) as file:
+        with path.open("rb") as file:
             if path.suffix == ".zst":
                 yield from _compressed_rows(file, skipped)
             else:
-                yield from decode_lines(file, decode_row, skipped)
+                yield from decode_lines(file, ROWS, skipped, decode_row)
     except OSError as error:
         skipped[f"unreadable file ({error.strerror})"] += 1
 
@@ -32,7 +32,7 @@ def _compressed_rows(file: BinaryIO, skipped: Counter[str]) -> Iterator[AnyRow]:
     stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
     lines = io.BufferedReader(stream)
     try:
-        yield from decode_lines(lines, decode_row, skipped)
+        yield from decode_lines(lines, ROWS, skipped, decode_row)
         is_damaged = not stream.tell()  # one that is cut off any later ends in a cut-off row
     except zstandard.ZstdError:
         is_damaged = True

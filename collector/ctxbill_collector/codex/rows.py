@@ -223,7 +223,7 @@ AnyRow = HeaderRow | TurnRow | EntryRow | EventRow | RecordRow | CompactionRow |
 
 _USED_ROWS = {"session_meta", "turn_context", "response_item", "token_usage_record", "compacted"}
 _USED_EVENTS = {"token_count", "mcp_tool_call_end", "thread_settings_applied", "thread_rolled_back"}
-_decode_row = json.Decoder(AnyRow).decode
+ROWS: json.Decoder[AnyRow] = json.Decoder(AnyRow)
 _decode_kind = json.Decoder(_Kind).decode
 decode_entry = json.Decoder(Entry).decode
 decode_parts = json.Decoder(list[Part] | str | None).decode
@@ -232,7 +232,7 @@ decode_labels = json.Decoder(Labels | None).decode
 
 def decode_row(line: bytes) -> AnyRow:
     try:
-        row: AnyRow = _decode_row(line)
+        row = ROWS.decode(line)
     except ValidationError:
         kind = _decode_kind(line)
         if kind.type in _USED_ROWS or (kind.type == "event_msg" and _decode_kind(kind.payload).type in _USED_EVENTS):
