@@ -5,6 +5,8 @@ trusted, blocks are estimated and the difference is settled by `_evict`, or goes
 """
 
 from collections.abc import Callable
+from itertools import chain
+from operator import is_
 
 from msgspec import Struct
 
@@ -98,7 +100,7 @@ def _appended(parent: Turn, request: Request, index: int) -> list[Piece] | None:
     if not held:
         return None
     new = [estimate(block, family, index) for block in entered]
-    return _evict(reply + new, growth, range(len(reply)))
+    return _evict(reply + new, tokens_in(reply + new) - growth, range(len(reply)))
 
 
 def _without_stop(reply: list[Piece]) -> list[Piece]:
@@ -138,13 +140,13 @@ def _rewritten(
     room = request.prompt - tokens_in(head) - tokens_in(history) - tokens_in(reply)
 
     if request.inherits and not parent and room > tokens_in(new):
-        history = [Piece(_INHERITED, room - tokens_in(new), "estimated", index)]
+        history, room = [Piece(_INHERITED, room - tokens_in(new), "estimated", index)], tokens_in(new)
     elif model_turn and not retokenized and new and room > 0 and _is_plausible(room, new, request):
         unsure = not parent or parent.request.placeholder or not (prefix or head == old_head)
         new = share(room, request.entered, family, index, "estimated" if unsure else "split")
         new = [Piece(p.block, p.tokens, p.precision, -1) if p.block.kept else p for p in new]
     prompt = head + history + reply + new
-    spare = request.prompt - tokens_in(prompt)
+    spare = room - tokens_in(new)
     if retokenized:
         prompt = _fit(prompt, request.prompt, lambda piece: counted(piece.block, family) is None)
     elif spare > 0 or (not old_head and head[-1].tokens + spare >= 0):
@@ -152,11 +154,9 @@ def _rewritten(
     elif spare and prefix and -spare < tokens_in([piece for piece in prompt if _is_clients(piece)]) // 2:
         prompt = _fit(prompt, request.prompt, _is_clients)  # such a client words its reminders anew on a resume
     elif spare:
-        prompt = _evict(prompt, request.prompt, range(len(head) + len(history), len(prompt) - len(new)))
+        prompt = _evict(prompt, -spare, range(len(head) + len(history), len(prompt) - len(new)))
 
-    keep = 0
-    while keep < min(len(prompt), len(current)) and prompt[keep] is current[keep]:
-        keep += 1
+    keep = [*map(is_, prompt, current), False].index(False)
     return keep, prompt[keep:], len(head)
 
 
@@ -202,15 +202,14 @@ def _fit(prompt: list[Piece], total: int, is_loose: Callable[[Piece], bool]) -> 
     return [next(scaled) if is_loose(piece) else piece for piece in prompt]
 
 
-def _evict(pieces: list[Piece], total: int, last_reply: range) -> list[Piece]:
-    """Shrink to `total` when no record says what left: thinking first, then the last reply, then everything."""
+def _evict(pieces: list[Piece], excess: int, last_reply: range) -> list[Piece]:
+    """Shrink by `excess` when no record says what left: thinking first, then the last reply, then everything."""
     pieces = list(pieces)
-    excess = tokens_in(pieces) - total
-    thinking = [place for place, piece in enumerate(pieces) if piece.block.item == THINKING]
-    for place in (*reversed(thinking), *last_reply):
+    thinking = (place for place in reversed(range(len(pieces))) if pieces[place].block.item == THINKING)
+    for place in chain(thinking, last_reply):
         if excess <= 0:
             break
         cut = min(excess, pieces[place].tokens)
         pieces[place] = resized(pieces[place], pieces[place].tokens - cut)
         excess -= cut
-    return rescale(pieces, total) if excess else pieces
+    return rescale(pieces, tokens_in(pieces) - excess) if excess else pieces

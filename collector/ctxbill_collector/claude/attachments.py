@@ -114,10 +114,12 @@ class Attachments:
 
     def tool_names(self, attachment: Attachment, row: Row, family: str) -> Added:
         toolbox = self.toolbox
-        for name in attachment.added_names:
-            toolbox.note_tool(name)
         lists = attachment.added_names, attachment.added_lines, attachment.removed_names
         listed = _tool_names(*lists, toolbox.odd_servers, family, toolbox.counter)
+        for event in listed.events:
+            if event.kind == "tools_listed":
+                server = toolbox.server(event.server)
+                server.tools = dict.fromkeys(event.tools, "") | server.tools
         # A tool that an always-loaded server adds later is put into the conversation whole.
         surfaced = [toolbox.loaded_definition(name, family) for name in attachment.surfaced_names]
         return Added([*listed.blocks, *surfaced], listed.events) if surfaced else listed

@@ -1,7 +1,7 @@
 -- What was observed. Everything further down can be rebuilt from these.
 
 -- One row a session: a `records.Session` as zstd-compressed MessagePack. Several until the session is settled.
-create table facts (session varchar, body blob);
+create table facts (session varchar, body blob using compression uncompressed);
 -- One row a distinct tool schema.
 create table definitions (digest varchar, name varchar, text varchar);
 -- One row a counted text, by its hash.
