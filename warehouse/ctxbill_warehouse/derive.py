@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator
 
-from msgspec import json, msgpack
+from msgspec import msgpack
 
 from .breaks import find_breaks
 from .carving import preloaded_blocks
@@ -17,7 +17,6 @@ from .store import Columns, columns_of, csv_of
 LARGE_RESULT_TOKENS = 500
 # What a session owns in each table, apart from `entries`, which it owns through its slices.
 SESSION_TABLES = ("session_rows", "session_servers", "request_rows", "slices", "break_rows", "result_rows")
-_ENCODERS = {"request_rows": csv_of, "slices": csv_of}
 
 
 def sized_chains(session: Session, catalog: Catalog) -> Iterator[tuple[str, list[Turn]]]:
@@ -35,7 +34,7 @@ class Deriver:
         self.catalog = catalog
         self.ledger = Ledger()
         self.rows: dict[str, list[tuple[object, ...]]] = defaultdict(list)
-        self.entries: list[bytes] = []
+        self.lines: dict[str, list[bytes]] = defaultdict(list)  # of the large tables, encoded at once
         self.toolsets: set[str] = set()
 
     def add(self, session: Session, billed_elsewhere: Container[str] = ()) -> None:
@@ -46,24 +45,23 @@ class Deriver:
             ledger.add_chain(key, turns, billed_elsewhere)
             slice_ids: list[int | None] = [None] * len(turns)
             for slice_ in ledger.slices:
-                self._slice(session, chain, slice_)
                 for turn in slice_.turns:
                     slice_ids[turn.index] = slice_.id
-            self._requests(session.id, key, turns, slice_ids)
+            self.lines["entries"].append(csv_of(ledger.entries))
+            self.lines["slices"].append(csv_of([_slice_row(session, chain, slice_) for slice_ in ledger.slices]))
+            self.lines["request_rows"].append(csv_of(_request_rows(session.id, key, turns, slice_ids)))
             self._breaks(session, turns, slice_ids)
             if any(session.servers):
                 self._results(session.id, turns, slice_ids)
             ledger.slices.clear()
-        self._session(session, chains)
-        if ledger.entries:
-            self.entries.append(csv_of(ledger.entries))
             ledger.entries.clear()
+        self._session(session, chains)
 
     def finish(self) -> dict[str, Columns]:
         """Each table's rows, already encoded, so that the process that loads them has little left to do."""
         self.rows["members"] = [member for members in self.ledger.members.values() for member in members]
-        tables = {table: _ENCODERS.get(table, columns_of)(rows) for table, rows in self.rows.items()}
-        return tables | {"entries": b"".join(self.entries)}
+        tables = {table: columns_of(rows) for table, rows in self.rows.items()}
+        return tables | {table: b"".join(lines) for table, lines in self.lines.items()}
 
     def _session(self, session: Session, chains: dict[str, list[Turn]]) -> None:
         first = [turns[0].request for turns in chains.values()]
@@ -83,39 +81,6 @@ class Deriver:
                 self.toolsets.add(toolset)
                 tools = server.tools.items()
                 self.rows["toolsets"] += [(toolset, tool, digest, server.reported.get(tool)) for tool, digest in tools]
-
-    def _slice(self, session: Session, chain: str, slice_: Slice) -> None:
-        read = write_1h = write_5m = prompt = output = searches = 0
-        for turn in slice_.turns:
-            request = turn.request
-            read += request.read
-            write_1h += request.write_1h
-            write_5m += request.write_5m
-            prompt += request.prompt
-            output += request.output
-            searches += request.web_searches
-        first = slice_.turns[0].request
-        quarter = int(first.at // SLICE_SECONDS * SLICE_SECONDS)
-        agent = MAIN_CHAIN if chain == MAIN_CHAIN else session.agents.get(chain) or "subagent"
-        self.rows["slices"].append(
-            (
-                *(session.id, slice_.id, chain, agent, quarter, first.model, first.variant),
-                *(band_of(first.prompt), first.branch, first.skill, first.version, slice_.bits),
-                *(read, write_1h, write_5m, prompt - read - write_1h - write_5m, output, searches),
-            )
-        )
-
-    def _requests(self, session: str, key: int, turns: list[Turn], slice_ids: list[int | None]) -> None:
-        # fmt: off
-        self.rows["request_rows"] += [
-            (
-                session, r.id, r.request_id, key + turn.index, slice_id, r.at, r.read, r.write_1h, r.write_5m, r.plain,
-                r.output, r.web_searches, r.sources, r.placeholder, r.copied, r.extra_pass,
-            )
-            for turn, slice_id in zip(turns, slice_ids, strict=True)
-            if (r := turn.request)
-        ]
-        # fmt: on
 
     def _breaks(self, session: Session, turns: list[Turn], slice_ids: list[int | None]) -> None:
         for found in find_breaks(turns, session.prefixes):
@@ -137,6 +102,41 @@ class Deriver:
                     if item.component == "result" and item.server:
                         where = session, slice_id, turn.request.request_id, item.owner, item.tool
                         self.rows["result_rows"].append((*where, piece.tokens, piece.precision, carried[turn.index]))
+
+
+def _slice_row(session: Session, chain: str, slice_: Slice) -> tuple[object, ...]:
+    read = write_1h = write_5m = prompt = output = searches = 0
+    for turn in slice_.turns:
+        request = turn.request
+        read += request.read
+        write_1h += request.write_1h
+        write_5m += request.write_5m
+        prompt += request.prompt
+        output += request.output
+        searches += request.web_searches
+    first = slice_.turns[0].request
+    quarter = int(first.at // SLICE_SECONDS * SLICE_SECONDS)
+    agent = MAIN_CHAIN if chain == MAIN_CHAIN else session.agents.get(chain) or "subagent"
+    # fmt: off
+    return (
+        session.id, slice_.id, chain, agent, quarter, first.model, first.variant, band_of(first.prompt), first.branch,
+        first.skill, first.version, slice_.bits, read, write_1h, write_5m, prompt - read - write_1h - write_5m, output,
+        searches,
+    )
+    # fmt: on
+
+
+def _request_rows(session: str, key: int, turns: list[Turn], slice_ids: list[int | None]) -> list[tuple[object, ...]]:
+    # fmt: off
+    return [
+        (
+            session, r.id, r.request_id, key + turn.index, slice_id, r.at, r.read, r.write_1h, r.write_5m, r.plain,
+            r.output, r.web_searches, r.sources, r.placeholder, r.copied, r.extra_pass,
+        )
+        for turn, slice_id in zip(turns, slice_ids, strict=True)
+        if (r := turn.request)
+    ]
+    # fmt: on
 
 
 def _descendants(turns: list[Turn]) -> list[int]:

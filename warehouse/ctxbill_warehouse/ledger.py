@@ -70,31 +70,21 @@ class Ledger:
 
     def add_chain(self, chain_key: int, turns: list[Turn], billed_elsewhere: Container[str]) -> None:
         book = _Book(self)
-        terms = current = None
+        terms = None
         for turn in turns:
             request = turn.request
             if request.id in billed_elsewhere:
                 book.carry_over(turn)
                 continue
-            now = (
-                request.at // SLICE_SECONDS,
-                bisect_left(TIER_THRESHOLDS, request.prompt),
-                request.model,
-                request.variant,
-                request.branch,
-                request.skill,
-            )
-            if current is None or now != terms or book.count == self.slice_requests:
-                if current:
-                    book.close(current)
-                terms, current = now, Slice(chain_key + turn.index, [])
-                self.slices.append(current)
+            band = bisect_left(TIER_THRESHOLDS, request.prompt)
+            now = request.at // SLICE_SECONDS, band, request.model, request.variant, request.branch, request.skill
+            if now != terms or book.count == self.slice_requests:
+                book.close()
+                terms = now
+                self.slices.append(current := Slice(chain_key + turn.index, []))
             current.turns.append(turn)
-            if not request.extra_pass:
-                current.bits |= 1 << book.count
             book.charge(turn)
-        if current:
-            book.close(current)
+        book.close()
 
 
 class _Book:
@@ -197,22 +187,27 @@ class _Book:
                 account.carry[REQUEST_BITS] |= -1 << self.count
         self.prompt += turn.added
 
-    def close(self, closed: Slice) -> None:
-        entries, bulk, count, slice_id, bits = self.ledger.entries, self.bulk, self.count, closed.id, closed.bits
+    def close(self) -> None:
+        """Write the entries of the ledger's last slice."""
+        if not self.count:
+            return
+        entries, closed, bulk, count = self.ledger.entries, self.ledger.slices[-1], self.bulk, self.count
         all_bits = (1 << count) - 1
+        bits = all_bits - sum([1 << place for place, turn in enumerate(closed.turns) if turn.request.extra_pass])
+        closed.bits, slice_id = bits, closed.id
         for accounts in self.accounts.values():
             for account in accounts.values():
-                first, carry = account.first, account.carry
+                first, carry, held = account.first, account.carry, account.held
                 if first[REQUEST_BITS]:
                     account.first = [0, 0, 0, 0, 0, 0, 0, 0, 0, first[ACCOUNT], 0]
                     first[REQUEST_BITS] &= bits
                     first[SLICE] = slice_id
                     entries.append(first if account.unit == 1 else _in_units(first, account.unit))
-                if carry[REQUEST_BITS]:
-                    account.carry = [0, 0, 0, 0, 0, 0, 0, 0, -1 if account.held else 0, carry[ACCOUNT], 0]
-                    if carry[REQUEST_BITS] & all_bits:
-                        carry[bulk] += account.held * count
-                        carry[REQUEST_BITS] &= bits
+                if carried := carry[REQUEST_BITS]:
+                    account.carry = [0, 0, 0, 0, 0, 0, 0, 0, -1 if held else 0, carry[ACCOUNT], 0]
+                    if carried & all_bits:
+                        carry[bulk] += held * count
+                        carry[REQUEST_BITS] = carried & bits
                         carry[SLICE] = slice_id
                         entries.append(carry if account.unit == 1 else _in_units(carry, account.unit))
         self.count = 0

@@ -41,7 +41,10 @@ _SETTINGS: dict[str, Any] = {
     # It sums the ledger by its own key before a join, which merges nothing and makes a report six times as slow.
     "disabled_optimizers": "partial_aggregate_pushdown",
 }
-_CSV = "auto_detect = false, header = false, nullstr = 'null', allow_quoted_nulls = false, hive_partitioning = false"
+_CSV = r"""
+    auto_detect = false, header = false, escape = '"', new_line = '\n', nullstr = 'null', allow_quoted_nulls = false,
+    hive_partitioning = false, parallel = false, max_line_size = 16000000
+"""
 _encode_lines = json.Encoder().encode_lines
 _turn = threading.RLock()  # one process cannot mix read-only and read-write connections
 
@@ -51,11 +54,17 @@ def columns_of(rows: Sequence[Sequence[object]]) -> Columns:
     return [list(column) if isinstance(column[0], bytes) else json.encode(column) for column in columns]
 
 
-def csv_of(rows: Sequence[Sequence[object]]) -> Columns:
+def csv_of(rows: Sequence[Sequence[object]]) -> bytes:
     """Three times as fast, for flat rows and a writable store. JSON with no escapes is CSV once the brackets go."""
     lines = _encode_lines(rows)
     text = lines.translate(None, b"[]")
-    return columns_of(rows) if b"\\" in text or len(lines) - len(text) != 2 * len(rows) else text
+    if b"\\" in text or len(lines) - len(text) != 2 * len(rows):
+        return b"".join(b",".join(map(_csv_cell, row)) + b"\n" for row in rows)
+    return text
+
+
+def _csv_cell(value: object) -> bytes:
+    return b'"%b"' % value.encode().replace(b'"', b'""') if isinstance(value, str) else json.encode(value)
 
 
 class Store:

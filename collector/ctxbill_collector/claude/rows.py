@@ -87,20 +87,22 @@ class Progress(Struct, gc=False, rename="camel"):
 
 
 class Row(Struct, gc=False, rename="camel"):
-    type: str = ""
-    uuid: str | None = None
+    """The common fields stand in the order in which they are logged, which decodes fastest."""
+
     parent_uuid: str | None = ABSENT
     is_sidechain: bool | None = False
     message: Message | str | None = None
-    timestamp: datetime | None = None
-    session_id: str | None = None
-    cwd: str | None = None
-    version: str | int | None = None
-    git_branch: str | None = None
     request_id: str | None = None
-    tool_use_result: Raw = NOTHING
+    type: str = ""
     data: Progress | None = None
     parent_tool_use_id: str | None = field(default=None, name="parentToolUseID")
+    uuid: str | None = None
+    timestamp: datetime | None = None
+    tool_use_result: Raw = NOTHING
+    cwd: str | None = None
+    session_id: str | None = None
+    version: str | int | None = None
+    git_branch: str | None = None
     attachment: Raw = NOTHING
     agent_id: str | None = None
     is_meta: bool | None = False

@@ -18,7 +18,7 @@ from ..projects import locate
 from .chains import Chain, Node
 from .compaction import SideCalls, boundary
 from .conversation import Conversation
-from .rows import BOOKKEEPING, Count, Message, Progress, Row, decode_delegation, ROWS
+from .rows import BOOKKEEPING, ROWS, Count, Message, Progress, Row, decode_delegation
 
 _PLAIN_WORD = re.compile(r"[\w-]{1,40}")
 _DIRECT = ("anthropic", "firstParty")
