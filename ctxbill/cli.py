@@ -1,5 +1,7 @@
 """The command line. Each command is a module in `commands/`, imported only when it is needed."""
 
+import atexit
+import gc
 import logging
 import pkgutil
 from importlib import import_module
@@ -12,6 +14,8 @@ from ctxbill_warehouse.text import plain
 
 from . import commands
 from .options import Query, reading_options
+
+_GC_THRESHOLD = 50_000
 
 
 class _Commands(click.Group):
@@ -59,4 +63,7 @@ def cli(query: Query) -> None:
 
 
 def main() -> None:
+    # Collecting garbage at the default pace, and again at exit, takes a tenth of a short command's time.
+    gc.set_threshold(_GC_THRESHOLD)
+    atexit.register(gc.freeze)
     cli(prog_name="ctxbill")

@@ -6,11 +6,11 @@ import click
 from msgspec import structs
 
 from ctxbill_collector.discovery import default_folders
-from ctxbill_warehouse.advice import advise, saved_advice
+from ctxbill_warehouse.advice import Advice, advise, saved_advice
 from ctxbill_warehouse.advice.verdict import WORTHWHILE_USD
 from ctxbill_warehouse.filters import Filters
 from ctxbill_warehouse.overview import Overview, overview
-from ctxbill_warehouse.store import Store
+from ctxbill_warehouse.servers import idle_cost
 from ctxbill_warehouse.table import Table
 from ctxbill_warehouse.text import dollars, plain
 
@@ -23,8 +23,8 @@ _TOGETHER = {"skill": "skills", "agent": "agents", "hook": "hooks", "mcp": "MCP 
 
 
 def show_headline(query: Query) -> None:
-    store, filters = query.open()
-    found = overview(store, filters)
+    with query.reading() as (store, filters):
+        found, advice = overview(store, filters), saved_advice(store, filters)
     if query.format == "json":
         fields = structs.asdict(found)
         emit_json({name: value.records() if isinstance(value, Table) else value for name, value in fields.items()})
@@ -36,7 +36,7 @@ def show_headline(query: Query) -> None:
         _owners(found)
         _servers(found)
         _cache(found)
-        _advice(store, filters, found.requests)
+        _advice(advise(store, filters) if advice is None and found.requests <= QUICK_REQUESTS else advice)
         if found.unpriced_tokens:
             note(
                 f"{found.unpriced_tokens:,} tokens have no price and are in no cost. `ctxbill doctor` names the models."
@@ -87,7 +87,7 @@ def _servers(found: Overview) -> None:
         rows.append((f"{len(rest)} more", sum(s["cost_usd"] or 0 for s in rest), ""))
     if idle := [server for server in servers if not server["calls"]]:
         names = ", ".join(s["server"] for s in idle[:NAMES_SHOWN]) + ", ..." * (len(idle) > NAMES_SHOWN)
-        rows.append((f"{len(idle)} idle", sum(s["cost_usd"] or 0 for s in idle), f"never called: {names}"))
+        rows.append((f"{len(idle)} idle", idle_cost(found.servers), f"never called: {names}"))
     if rows:
         click.echo(render(Table(["server", "cost_usd", "use"], rows), header=False, indent="  "))
     click.echo()
@@ -104,8 +104,7 @@ def _cache(found: Overview) -> None:
     click.echo()
 
 
-def _advice(store: Store, filters: Filters, requests: int) -> None:
-    advice = advise(store, filters) if requests <= QUICK_REQUESTS else saved_advice(store, filters)
+def _advice(advice: list[Advice] | None) -> None:
     if advice is None:
         heading("Savings: `ctxbill advise` finds them by replaying this history")
     elif best := [one for one in advice if one.saving_usd >= WORTHWHILE_USD][:NAMES_SHOWN]:

@@ -44,19 +44,26 @@ class Query(NamedTuple):
     format: str = "table"
     no_import: bool = False
 
-    def open(self) -> "tuple[Store, Filters]":
-        """Import what is new, and resolve the filters."""
-        from ctxbill_collector.importer import catch_up
+    @contextmanager
+    def reading(self) -> "Iterator[tuple[Store, Filters]]":
+        """Import what is new, and resolve the filters. The store stays open, so print only afterwards."""
+        from ctxbill_collector.importer import caught_up
         from ctxbill_warehouse.filters import make_filters
 
-        store = open_store()
+        store, typed = open_store(), self._asdict()
+        del typed["format"], typed["no_import"]
         if store.config.section("made_up", bool):
             note("This is the demo's made-up data.")
-        with progress_bar() as progress:
-            report_skipped(catch_up(store, not self.no_import, progress))
-        typed = self._asdict()
-        del typed["format"], typed["no_import"]
-        return store, make_filters(store, **typed)
+        with ExitStack() as stack:
+            with progress_bar() as progress:
+                imported = stack.enter_context(caught_up(store, not self.no_import, progress))
+            report_skipped(imported)
+            yield store, make_filters(store, **typed)
+
+    def open(self) -> "tuple[Store, Filters]":
+        """The same for a command that writes, or works for long: it holds no connection."""
+        with self.reading() as opened:
+            return opened
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -39,23 +40,38 @@ def import_paths(store: Store, paths: list[Path], progress: Progress | None = No
 
 def catch_up(store: Store, logs: bool = True, progress: Progress | None = None) -> Imported:
     """What a reading command does first. If the store cannot be written, the command answers from what is there."""
-    imported = Imported()
+    with caught_up(store, logs, progress) as imported:
+        return imported
+
+
+@contextmanager
+def caught_up(store: Store, logs: bool = True, progress: Progress | None = None) -> Iterator[Imported]:
+    """The same, leaving the store open for reading. Opening it takes longer than most queries."""
+    imported, is_done = Imported(), False
     logs = logs and not store.config.section("made_up", bool)  # real logs stay out of the demo's store
     groups = find_groups(default_folders(), imported.skipped) if logs else []
-    while _has_work(store, groups):  # this waits for another writer, which may leave nothing to do
-        opened = False
-        try:
-            with store.writing(BRIEF_WAIT_SECONDS):
-                opened = True
-                _work(store, groups, imported, progress)
-        except CtxbillError as error:
-            if opened:
-                raise
-            if isinstance(error, StoreBusyError) and _is_being_written(store):
-                continue
-            log.warning("Showing what was imported before, without what is new. %s", error)
-        break
-    return imported
+    while True:
+        with store.reading():  # this waits for another writer, which may leave nothing to do
+            if is_done or not _has_work(store, groups):
+                yield imported
+                return
+        is_done = _try_work(store, groups, imported, progress)
+
+
+def _try_work(store: Store, groups: list[Group], imported: Imported, progress: Progress | None) -> bool:
+    """False if another writer has the store, and is worth waiting for."""
+    opened = False
+    try:
+        with store.writing(BRIEF_WAIT_SECONDS):
+            opened = True
+            _work(store, groups, imported, progress)
+    except CtxbillError as error:
+        if opened:
+            raise
+        if isinstance(error, StoreBusyError) and _is_being_written(store):
+            return False
+        log.warning("Showing what was imported before, without what is new. %s", error)
+    return True
 
 
 def _is_being_written(store: Store) -> bool:

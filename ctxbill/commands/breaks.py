@@ -18,13 +18,9 @@ def command(query: Query, by: str | None, limit: int | None) -> None:
     from ctxbill_warehouse.cache_report import group_breaks, list_breaks
     from ctxbill_warehouse.text import dollars
 
-    store, filters = query.open()
-    if by:
-        emit(group_breaks(store, by.split(","), filters), query.format)
-        return
-    with store.reading():
-        table = list_breaks(store, filters)
-        causes = group_breaks(store, ["cause"], filters) if query.format == "table" else None
+    with query.reading() as (store, filters):
+        table = group_breaks(store, by.split(","), filters) if by else list_breaks(store, filters)
+        causes = group_breaks(store, ["cause"], filters) if query.format == "table" and not by else None
     found = len(table.rows)
     if causes is None:
         table.rows = table.rows[:limit]

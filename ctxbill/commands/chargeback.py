@@ -29,8 +29,8 @@ def command(query: Query, by: tuple[str, ...]) -> None:
     """
     from ctxbill_warehouse.finance.chargeback import DIMENSIONS, PACE_DAYS, chargeback
 
-    store, filters = query.open()
-    table = chargeback(store, ",".join(by).replace(" ", ",").split(","), filters)
+    with query.reading() as (store, filters):
+        table = chargeback(store, ",".join(by).replace(" ", ",").split(","), filters)
     if query.format != "table":
         emit(table, query.format)
     elif not table.rows:

@@ -24,8 +24,8 @@ def command(query: Query, session_id: str | None, request: str | None, in_full: 
     """
     from ctxbill_warehouse.context import find_prompt
 
-    store, filters = query._replace(session=session_id or query.session).open()
-    prompt = find_prompt(store, filters, request)
+    with query._replace(session=session_id or query.session).reading() as (store, filters):
+        prompt = find_prompt(store, filters, request)
     if query.format == "table":
         _draw(prompt, in_full)
     else:

@@ -17,8 +17,8 @@ def command(query: Query) -> None:
     from ctxbill_warehouse.table import Table
     from ctxbill_warehouse.text import plain
 
-    store, filters = query.open()
-    health = check_health(store, filters)
+    with query.reading() as (store, filters):
+        health = check_health(store, filters)
     problems: Counter[str] = Counter()
     found = [(str(f), sum(len(group.files) for group in find_groups([f], problems))) for f in default_folders()]
     health.skipped.rows += [(reason, count, None) for reason, count in problems.items()]

@@ -25,8 +25,8 @@ def command(query: Query, by: tuple[str, ...]) -> None:
     from ctxbill_warehouse.reports import DIMENSIONS, report
     from ctxbill_warehouse.text import dollars
 
-    store, filters = query.open()
-    table = report(store, ",".join(by).replace(" ", ",").split(","), filters)
+    with query.reading() as (store, filters):
+        table = report(store, ",".join(by).replace(" ", ",").split(","), filters)
     if query.format != "table":
         emit(table, query.format)
     elif table.rows:

@@ -11,7 +11,8 @@ def command(query: Query, limit: int | None) -> None:
     """List sessions, the latest first."""
     from ctxbill_warehouse.reports import sessions
 
-    table = sessions(*query.open())
+    with query.reading() as (store, filters):
+        table = sessions(store, filters)
     found = len(table.rows)
     if query.format == "table":
         table, limit = (

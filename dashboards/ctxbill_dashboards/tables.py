@@ -96,7 +96,8 @@ def _markup(
     def cell(record: Record, name: str) -> Html:
         value = record[name]
         text = writers[name](record) if name in writers else written(name, value)
-        return tag("td", text, kind=kinds[name], data_value=str(value or 0) if kinds[name] == "number" else "")
+        number = value if isinstance(value, int | float) else 0
+        return tag("td", text, kind=kinds[name], data_value=str(number) if kinds[name] == "number" else "")
 
     head = tag(
         "tr", *(tag("th", tag("button", text), kind=kinds[name], scope="col") for name, text in headings.items())

@@ -101,6 +101,12 @@ def test_dropping_a_skill_saves_its_line(run, projects):
     assert change(run, "--drop", "skill:pdf")[0] == pytest.approx(-cost_of(run, "owner", "skill:pdf"))
 
 
+def test_dropping_a_skill_whose_text_moves_into_a_tool_costs_more(run, projects):
+    log = Log().attach("skill_listing", content="- workflow-authoring: Writes workflows.", names=["workflow-authoring"])
+    log.user().reply(growth=9000).user().reply().write(projects)
+    assert change(run, "--drop", "workflow-authoring")[0] == pytest.approx(5900 * (WRITE_5M + READ), rel=0.02)
+
+
 @pytest.mark.parametrize("event", [["--late", "idle@3"], ["--tools-change", "idle@3"]])
 def test_a_changing_server_is_dear_only_when_preloaded(run, projects, log, event):
     log.reply(growth=20_000).user().reply().user().reply().write(projects)

@@ -1,13 +1,12 @@
 """One MCP server up close: where its money went, its tools, and its dearest results."""
 
 from collections import defaultdict
-from typing import Any
 
 from msgspec import Struct
 
 from .filters import Filters
 from .reports import report
-from .servers import STANDING
+from .servers import COSTS, STANDING, Line, costs_of, dearest_first, idle_cost, shows_standing
 from .store import Store
 from .table import Table
 
@@ -23,22 +22,22 @@ class ServerTotals(Struct):
     cost_usd: float
     standing_usd: float
     in_use_usd: float
-    idle_usd: float
+    idle_usd: float | str | None
     calls: int
     errors: int
 
 
 class ServerDetail(Struct):
-    parts: dict[str, float]  # dollars by each of `PARTS`
+    parts: dict[str, float]  # dollars by each of `PARTS` that is visible
     tools: Table  # the dearest first; a tool with no calls is unused
 
 
 def server_totals(servers: Table) -> ServerTotals:
     """From `servers.server_costs`."""
-    idle = [cost or 0.0 for cost, calls in servers.select("cost_usd", "calls").rows if not calls]
+    idle = servers.column("calls").count(0)
     cost, standing, in_use = (servers.total(name) for name in ("cost_usd", "standing_usd", "in_use_usd"))
     calls, errors = servers.total("calls"), servers.total("errors")
-    return ServerTotals(len(servers.rows), len(idle), cost, standing, in_use, sum(idle), calls, errors)
+    return ServerTotals(len(servers.rows), idle, cost, standing, in_use, idle_cost(servers), calls, errors)
 
 
 def server_details(store: Store, filters: Filters) -> dict[str, ServerDetail]:
@@ -52,7 +51,7 @@ def server_details(store: Store, filters: Filters) -> dict[str, ServerDetail]:
         ) as had
         left join toolsets using (toolset) left join server_aliases on alias = had.server
     """
-    lines: dict[str, dict[str | None, list[dict[str, Any]]]] = defaultdict(dict)
+    lines: dict[str, dict[str | None, list[Line]]] = defaultdict(dict)
     with store.reading():
         for server, tool in store.query(listed, values).rows:
             lines[server][tool] = []
@@ -62,23 +61,17 @@ def server_details(store: Store, filters: Filters) -> dict[str, ServerDetail]:
     return {server: _detail(by_tool) for server, by_tool in lines.items()}
 
 
-def _detail(by_tool: dict[str | None, list[dict[str, Any]]]) -> ServerDetail:
-    parts, rows = dict.fromkeys(PARTS, 0.0), []
-    for tool, lines in by_tool.items():
-        own = dict.fromkeys(PARTS, 0.0)
-        for line in lines:
-            carried = line["phase"] == "carry" and line["component"] not in STANDING
-            part = "carry" if carried else line["component"] if line["component"] in PARTS else "result"
-            own[part] += line["cost_usd"] or 0.0
-        parts = {part: parts[part] + own[part] for part in PARTS}
-        standing, in_use = (sum(own[part] for part in PARTS if (part in STANDING) is side) for side in (True, False))
-        calls, errors = (sum(line[name] for line in lines) for name in ("calls", "errors"))
-        money = [standing + in_use, standing, in_use, in_use / calls if calls else None]
-        unpriced = lines and all(line["cost_usd"] is None for line in lines)
-        if tool:  # the lines without one are the server's instructions and its list of names
-            rows.append((tool, *([None] * 4 if unpriced else money), calls, errors))
-    columns = ["tool", "cost_usd", "standing_usd", "in_use_usd", "per_call_usd", "calls", "errors"]
-    return ServerDetail(parts, Table(columns, sorted(rows, key=lambda row: (-(row[1] or 0), row[0]))))
+def _detail(by_tool: dict[str | None, list[Line]]) -> ServerDetail:
+    lines = [line for own in by_tool.values() for line in own]
+    visible = shows_standing(lines)
+    parts = {part: 0.0 for part in PARTS if visible or part not in STANDING}
+    for line in lines:
+        carried = line["phase"] == "carry" and line["component"] not in STANDING
+        part = "carry" if carried else line["component"] if line["component"] in PARTS else "result"
+        parts[part] += line["cost_usd"] or 0.0
+    # The lines without a tool are the server's instructions and its list of names.
+    rows = [(tool, *costs_of(own, visible)) for tool, own in by_tool.items() if tool]
+    return ServerDetail(parts, dearest_first(["tool", *COSTS], rows))
 
 
 def split_unused(tools: Table) -> tuple[Table, Table]:

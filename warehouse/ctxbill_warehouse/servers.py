@@ -10,6 +10,10 @@ from .store import Store
 from .table import Table
 
 STANDING = ("definition", "name", "instructions")
+COSTS = ("cost_usd", "standing_usd", "in_use_usd", "per_call_usd", "calls", "errors", "standing_visible")
+NOT_VISIBLE = "not visible"
+
+Line = dict[str, Any]
 
 
 class McpShare(Struct):
@@ -43,21 +47,54 @@ def server_costs(store: Store, filters: Filters) -> Table:
     with store.reading():
         known = {server: rest for server, *rest in store.query(sql, values).rows}
         lines = report(store, ["server", "component"], filters, count_requests=False).records()
-    by_server: dict[str, list[dict[str, Any]]] = {server: [] for server in known}
+    by_server: dict[str, list[Line]] = {server: [] for server in known}
     for line in lines:
         if line["server"] is not None:
             by_server.setdefault(line["server"], []).append(line)
-    rows = []
-    for server, own in by_server.items():
-        standing = sum(line["cost_usd"] or 0.0 for line in own if line["component"] in STANDING)
-        in_use = sum(line["cost_usd"] or 0.0 for line in own if line["component"] not in STANDING)
-        calls, errors = (sum(line[name] for line in own) for name in ("calls", "errors"))
-        priced = any(line["cost_usd"] is not None for line in own)
-        money = standing + in_use, standing, in_use, in_use / calls if calls else None
-        rows.append((server, *(money if priced else [None] * 4), calls, errors, *known.get(server, [None] * 3)))
-    money_columns = ["cost_usd", "standing_usd", "in_use_usd", "per_call_usd"]
-    columns = ["server", *money_columns, "calls", "errors", "sessions", "origin", "last_used"]
+    rows = [
+        (server, *costs_of(own, shows_standing(own)), *known.get(server, [None] * 3))
+        for server, own in by_server.items()
+    ]
+    return dearest_first(["server", *COSTS, "sessions", "origin", "last_used"], rows)
+
+
+def shows_standing(lines: list[Line]) -> bool:
+    """Every server costs something by being there, so if no line says so, the logs hide it."""
+    return any(line["component"] in STANDING for line in lines)
+
+
+def costs_of(lines: list[Line], standing_visible: bool) -> tuple[Any, ...]:
+    """The `COSTS` of a server or tool, from its lines of a report by component. What is not known is None."""
+    standing = sum(line["cost_usd"] or 0.0 for line in lines if line["component"] in STANDING)
+    in_use = sum(line["cost_usd"] or 0.0 for line in lines if line["component"] not in STANDING)
+    calls, errors = (sum(line[name] for line in lines) for name in ("calls", "errors"))
+    if lines and all(line["cost_usd"] is None for line in lines):
+        return None, None, None, None, calls, errors, standing_visible
+    cost = standing + in_use if lines or standing_visible else None
+    per_call = in_use / calls if calls else None
+    return cost, standing if standing_visible else None, in_use, per_call, calls, errors, standing_visible
+
+
+def dearest_first(columns: list[str], rows: list[tuple[Any, ...]]) -> Table:
     return Table(columns, sorted(rows, key=lambda row: (-(row[1] or 0), row[0])))
+
+
+def in_words(costs: Table) -> Table:
+    """For people: a cost that the logs hide says so, and is not taken for an unpriced one."""
+    records = costs.records()
+    for record in records:
+        if not record.pop("standing_visible"):
+            record["standing_usd"] = NOT_VISIBLE
+            if record["cost_usd"] is None and record["in_use_usd"] is not None:
+                record["cost_usd"] = NOT_VISIBLE
+    return Table([name for name in costs.columns if name != "standing_visible"], [(*r.values(),) for r in records])
+
+
+def idle_cost(servers: Table) -> float | str | None:
+    """Of the servers that were never called, in words if none of it is visible."""
+    costs = [row["cost_usd"] for row in in_words(servers).records() if not row["calls"]]
+    known = [cost for cost in costs if isinstance(cost, float)]
+    return sum(known) if known or not costs else costs[0]
 
 
 def mcp_share(by_owner: Table) -> McpShare:

@@ -19,7 +19,8 @@ def spreadsheet_cell(value: object) -> object:
     return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + plain(value)
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unpriced"
+def dollars(amount: float | str | None) -> str:
+    """A text stands for an amount that is not known."""
+    if amount is None or isinstance(amount, str):
+        return amount or "unpriced"
     return f"{'-' * (amount < 0)}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}"

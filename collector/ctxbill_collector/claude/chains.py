@@ -1,4 +1,4 @@
-"""The shape of a conversation while it is being read: chains of rows, with requests and calls along them."""
+"""The shape of a conversation while it is being read: chains of rows, with requests along them."""
 
 from datetime import UTC, datetime
 
@@ -48,14 +48,6 @@ class Node(Struct, gc=False):
     timestamp: datetime | None = None
     inherits: bool = False
     leads_to: Exchange | None = None
-
-
-class Call(Struct, gc=False):
-    exchange: Exchange
-    block: Block
-    answered: bool = False
-    skill: str | None = None  # that it asked for
-    agent: str | None = None  # the kind of subagent, if it is a call that starts one
 
 
 def seconds(moment: datetime | None) -> float:

@@ -1,7 +1,6 @@
 """Following one session's rows along their parent links, and turning them into requests.
 
-A request's prompt is found by walking back from its first row to the reply before it. Tool results are joined to
-their calls by id instead, because parallel results often lie off that path.
+A request's prompt is found by walking back from its first row to the reply before it.
 """
 
 from collections import Counter
@@ -16,7 +15,6 @@ from ctxbill_warehouse.records import (
     UNOBSERVED,
     Block,
     Event,
-    Item,
     Request,
     Session,
     Source,
@@ -25,27 +23,17 @@ from ctxbill_warehouse.tokens import CHARS_PER_TOKEN, TokenCounter
 
 from ..content import Text
 from .attachments import Added, Attachments
-from .chains import Call, Chain, Exchange, Node, seconds
+from .calls import Calls
+from .chains import Chain, Exchange, Node, seconds
 from .counting import count_step
-from .messages import (
-    arguments_of,
-    call_block,
-    command_owner,
-    listed_result,
-    part_chars,
-    reply_text,
-    result_item,
-    user_item,
-)
+from .messages import command_owner, part_chars, reply_text, user_item
 from .request_log import RequestLog, edit_between
-from .rows import ABSENT, Message, Part, Row, Usage, decode_delegation
+from .rows import ABSENT, Message, Row, Usage
 from .toolbox import Toolbox
 from .usage import passes_of, to_keep, token_classes, variant_of
 
 LONGEST_WAIT_SECONDS = 900  # a reply that begins later than this after its input was sent again in between
-_DELEGATING_TOOLS = {"Agent", "Task"}
 _CALLS = {"tool_use", "server_tool_use"}
-_LIST = ord("[")
 
 
 class Conversation:
@@ -59,7 +47,7 @@ class Conversation:
         self.main = self.chains[MAIN_CHAIN]
         self.nodes: dict[str | None, Node] = {}
         self.exchanges: dict[str, Exchange] = {}
-        self.calls: dict[str, Call] = {}
+        self.calls = Calls(self.toolbox)
         self.source = int(Source.LOG)
         self.file_session = ""
 
@@ -89,13 +77,13 @@ class Conversation:
 
     def user(self, row: Row, message: Message, node: Node) -> Node:
         chain, content = node.chain, message.content
-        if type(content) is str:
+        if isinstance(content, str):
             texts = [Text(Block(user_item(row, content), len(content)), content)]
         else:
             texts = []
             for part in content or ():
                 if part.type == "tool_result":
-                    if not self._result(row, part):
+                    if not self.calls.answer(row, part):
                         texts.append(Text(Block(UNOBSERVED, len(part.content)), ""))
                 else:
                     start = bytes(memoryview(part.text)[1:24]).decode(errors="replace")
@@ -103,7 +91,8 @@ class Conversation:
             if not texts:
                 return node
         chain.texts += texts
-        owner = self._invoked(row, chain)
+        # A skill's or server's text, if a call or a slash command just asked for it.
+        owner = self.calls.skill_text(row.source_tool_use_id) or (chain.command if row.is_meta else None)
         chain.command = None
         if isinstance(content, str) and content.startswith("<command-"):
             chain.command = command_owner(content, self.attachments.skills, self.toolbox)
@@ -115,59 +104,14 @@ class Conversation:
             chain.mode = row.permission_mode
         return Node(chain, node.exchange, node, Added([text.block for text in texts], events), row.timestamp)
 
-    def _invoked(self, row: Row, chain: Chain) -> Item | None:
-        """The skill or server whose text this is, if a call or a slash command just asked for it."""
-        call = self.calls.get(row.source_tool_use_id or "")
-        if call and call.skill is not None:
-            return Item(f"skill:{call.skill.lstrip('/')}", "text")
-        return chain.command if row.is_meta else None
-
-    def _result(self, row: Row, part: Part) -> bool:
-        call = self.calls.get(part.tool_use_id)
-        if call is None:
-            return False
-        if call.answered:
-            return True
-        exchange, content = call.exchange, part.content
-        chain = exchange.node.chain
-        call.answered, exchange.answered_at = True, row.timestamp
-        item = result_item(call.block.item)
-        if part.is_error:
-            call.block.failed = True
-        if content and memoryview(content)[0] == _LIST:
-            block, loaded = listed_result(part, item, self.toolbox)
-            for definition, name in loaded:
-                exchange.results.append(definition)
-                chain.unsized[id(definition)] = name
-            chain.has_mcp = chain.has_mcp or bool(loaded)
-        else:
-            block = Block(item, len(content))
-        exchange.results.append(block)
-        chain.texts.append(Text(block, content))
-        if call.agent is not None:
-            if part.is_error:
-                self.session.delegations.pop(part.tool_use_id, None)
-            elif bytes(row.tool_use_result).startswith(b"{"):
-                self.delegated(part.tool_use_id, decode_delegation(row.tool_use_result).agent_id)
-        return True
-
-    def delegated(self, call_id: str, chain: str, kind: str = "") -> None:
-        if not chain:
-            return
-        call = self.calls.get(call_id)
-        if call and (call.agent is not None or call.skill is not None):
-            self.session.delegations[call_id] = chain
-            kind = kind or self.session.agents.get(chain) or call.agent or ""
-        if kind:
-            self.session.agents[chain] = kind
-
     def assistant(self, row: Row, message: Message, node: Node) -> Node:
         usage = message.usage
         if usage is None or message.model == "<synthetic>":  # the client wrote it; nothing was billed
             return node
         key = message.id or ""
         exchange = self.exchanges.get(key)
-        if exchange.request.request_id != row.request_id if exchange else not (row.request_id and key[:4] == "msg_"):
+        is_sound = exchange.request.request_id == row.request_id if exchange else row.request_id and key[:4] == "msg_"
+        if not is_sound:
             key = self._doubtful_key(row, message, usage, node)
             exchange = self.exchanges.get(key)
         if exchange is None:
@@ -188,27 +132,12 @@ class Conversation:
         if type(content) is list:
             for part in content:
                 if part.type in _CALLS:
-                    self._called(exchange, part)
+                    self.calls.add(exchange, part)
                 else:
                     text = reply_text(part)
                     request.reply.append(text.block)
                     node.chain.texts.append(text)
         return exchange.node
-
-    def _called(self, exchange: Exchange, part: Part) -> None:
-        if part.id in self.calls and part.id and self.calls[part.id].exchange is exchange:
-            return
-        name, chain, block = part.name, exchange.node.chain, call_block(part, self.toolbox)
-        exchange.request.reply.append(block)
-        chain.texts.append(Text(block, part.input, name))
-        call = self.calls[part.id] = Call(exchange, block)
-        if name in _DELEGATING_TOOLS:
-            call.agent = arguments_of(part).subagent_type or ""
-            self.session.delegations.setdefault(part.id, "")
-        elif name == "Skill":
-            call.skill = arguments_of(part).skill
-        elif block.item.owner.startswith("mcp:"):
-            chain.has_mcp = True
 
     def _doubtful_key(self, row: Row, message: Message, usage: Usage, node: Node) -> str:
         """An id for a request whose message id is missing, or may be reused by a gateway."""
@@ -309,7 +238,7 @@ class Conversation:
         events: list[Event] = []
         listings: list[Block] = []
         for step in reversed(path):
-            if type(step.added) is Row:
+            if isinstance(step.added, Row):
                 try:
                     step.added = self.attachments.read(step.added, family)
                     step.chain.texts += step.added.texts

@@ -72,7 +72,7 @@ class _Transcripts:
                 self._add_rows(rows, chain)
             if is_subagent and (meta := path.with_suffix(".meta.json")).exists():
                 delegation = decode_delegation(meta.read_bytes())
-                conversation.delegated(delegation.tool_use_id, chain.name, delegation.agent_type)
+                conversation.calls.delegated(delegation.tool_use_id, chain.name, delegation.agent_type)
         except OSError as error:
             self.skipped[f"unreadable file ({error.strerror})"] += 1
         except ValueError:
@@ -118,7 +118,7 @@ class _Transcripts:
             nested.timestamp = nested.timestamp or row.timestamp
             nested.session_id, nested.forked_from = row.session_id, row.forked_from
             self.nested.append((nested, agent))
-            self.conversation.delegated(row.parent_tool_use_id or "", agent)
+            self.conversation.calls.delegated(row.parent_tool_use_id or "", agent)
 
     def _system(self, row: Row, node: Node) -> Node:
         if row.subtype == "compact_boundary":

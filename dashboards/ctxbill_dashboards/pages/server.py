@@ -4,7 +4,7 @@ import streamlit as st
 
 from ctxbill_warehouse.server_detail import dearest_results, server_details, split_unused
 from ctxbill_warehouse.server_history import server_history
-from ctxbill_warehouse.servers import STANDING
+from ctxbill_warehouse.servers import NOT_VISIBLE, STANDING, in_words
 from ctxbill_warehouse.table import Table
 from ctxbill_warehouse.text import dollars
 
@@ -32,23 +32,19 @@ _PARTS = {
 }
 
 
-def standing_cost(usd: float | None) -> str:
-    """Every server costs something by being there, so nothing means that the logs hide it."""
-    return "not visible" if usd == 0 else dollars(usd)
-
-
 def show_server(view: View, servers: Table) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.button("All servers", icon=":material/arrow_back:", on_click=links.clear, args=["server"])
         name = links.choose("Server", "server", servers.column("server"), label_visibility="collapsed", width=360)
-    row = next(row for row in servers.records() if row["server"] == name)
+    row = next(row for row in in_words(servers).records() if row["server"] == name)
     detail = view.ask(server_details, view.filters)[name]
-    used, unused = split_unused(detail.tools)
+    used, unused = split_unused(in_words(detail.tools))
     use = f" for {counted(row['calls'], 'call')}." if row["calls"] else ", and was never called."
-    cost = (" cost ", strong(dollars(row["cost_usd"]))) if row["cost_usd"] is not None else (" has no priced spend",)
+    unknown = {None: (" has no priced spend",), NOT_VISIBLE: (" has no visible cost",)}
+    cost = unknown.get(row["cost_usd"]) or (" cost ", strong(dollars(row["cost_usd"])))
     blocks.answer(strong(name), *cost, use, detail=f"It was in {counted(row['sessions'] or 0, 'session')}.")
     blocks.figures(
-        Figure("Standing cost", standing_cost(row["standing_usd"]), "Definitions, names and instructions"),
+        Figure("Standing cost", dollars(row["standing_usd"]), "Definitions, names and instructions"),
         Figure("Cost per call", dollars(row["per_call_usd"]) if row["calls"] else "-", "With the carry of its result"),
         Figure("Failed calls", percent(row["errors"], row["calls"]), f"{row['errors']:,} of {row['calls']:,}"),
         Figure(

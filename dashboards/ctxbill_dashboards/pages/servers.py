@@ -4,6 +4,7 @@ import streamlit as st
 
 from ctxbill_warehouse.overview import Overview, overview
 from ctxbill_warehouse.server_detail import server_totals
+from ctxbill_warehouse.servers import in_words
 from ctxbill_warehouse.table import Table
 from ctxbill_warehouse.text import dollars
 
@@ -12,7 +13,7 @@ from ..blocks import Figure, counted, percent, strong, tag, with_code
 from ..charts import Series
 from ..tables import Record, owner_cell, table_card
 from ..view import View
-from .server import MONEY_HEADINGS, show_server, standing_cost
+from .server import MONEY_HEADINGS, show_server
 
 SERVERS_DRAWN = 12
 
@@ -67,7 +68,7 @@ def _all_servers(found: Overview) -> None:
             "Cost in use", dollars(totals.in_use_usd), f"{percent(totals.in_use_usd, totals.cost_usd)} of MCP spend"
         ),
         Figure("Calls", f"{totals.calls:,}", f"{totals.errors:,} failed"),
-        Figure("Idle servers", f"{totals.idle:,}", f"Never called, and cost {dollars(totals.idle_usd)}"),
+        Figure("Idle servers", f"{totals.idle:,}", f"Never called. Their cost: {dollars(totals.idle_usd)}"),
     )
     drawn = Table(found.servers.columns, found.servers.rows[:SERVERS_DRAWN])
     fills = [theme.colour(f"mcp:{name}") for name in drawn.column("server")]
@@ -84,11 +85,10 @@ def _all_servers(found: Overview) -> None:
     picked = table_card(
         "Servers",
         "Click a server for its tools, its dearest results and how its definitions changed.",
-        found.servers,
+        in_words(found.servers),
         {"server": "Server", **MONEY_HEADINGS, "sessions": "Sessions", "last_used": "Last used"},
         {
             "server": _name,
-            "standing_usd": lambda row: standing_cost(row["standing_usd"]),
             "last_used": lambda row: row["last_used"] or tag("span", "never", kind="bad"),
         },
         pickable=True,

@@ -91,6 +91,7 @@ class Scope:
             for owner, sessions in sorted(self.census.listed.items())
             if sessions >= self.thresholds.min_sessions
             and owner not in used
+            and owner not in self.profile.added_when_hidden
             and not (owner.startswith("agent:") and "agent:" in used)
             and not re.fullmatch(self.profile.unswitchable_owners, owner)
         )

@@ -35,6 +35,7 @@ class Profile(Struct, frozen=True):
     ttl_switch: bool = False
     lowest_compaction: int = 0  # the earliest compaction point that can be configured
     unswitchable_owners: str = ".*"  # a pattern for skills and agents that no setting removes
+    added_when_hidden: dict[str, int] = {}  # tokens that the client sends in place of a skill
     load_breaks: tuple[LoadBreaks, ...] = (LoadBreaks(),)
 
 

@@ -116,8 +116,8 @@ class Tracer:
     def edit(self, notes: Notes, trace: Trace) -> list[int]:
         """Take out the listings that the policy drops and cut the results that it caps. Returns what is read again."""
         run, rereads = self.run, []
-        if run.gone:
-            trace.listings -= sum([notes.texts[owner] for owner in run.gone & notes.texts.keys()])
+        for owner in run.gone.intersection(notes.texts):
+            trace.listings += run.profile.added_when_hidden.get(owner, 0) - notes.texts[owner]
         limit = round(run.policy.cap_output * run.profile.cap_slack)
         for server, tool, tokens in notes.results if limit else ():
             if tokens > limit and not run.planner.is_uncapped(run.policy, trace.stage.layout, server, tool):
