@@ -70,6 +70,16 @@ def test_a_servers_aliases_are_one_server(run, projects, home):
     assert [(row["server"], row["calls"]) for row in run.json("servers")] == [("linear", 2)]
 
 
+def test_a_standing_cost_that_the_logs_hide_is_never_zero(run, projects):
+    Log().user().call("mcp__hidden__find", growth=9000).reply().write(projects)
+    Log().record([tool("mcp__shown__find")]).user().reply(growth=9000).write(projects)
+    rows = {row["server"]: row for row in run.json("servers")}
+    assert rows["hidden"]["standing_usd"] is None
+    assert rows["hidden"]["cost_usd"] == rows["hidden"]["in_use_usd"] > 0
+    assert rows["shown"]["standing_usd"] > 0
+    assert [line.split()[0] for line in run("servers").stdout.splitlines() if "not visible" in line] == ["hidden"]
+
+
 @pytest.mark.parametrize("typed", ["2026-10-15", "2026/10/15", "20261015", "15 Oct 2026", "October 15, 2026"])
 def test_dates_as_people_type_them(run, projects, typed):
     for day in (14, 15, 16):

@@ -41,7 +41,9 @@ def in_private_mounts(script):
     return subprocess.run(["unshare", "-rm", "sh", "-c", script], capture_output=True, text=True)
 
 
-def test_bad_rows_are_counted_and_cost_no_other_row(run, projects):
+@pytest.mark.parametrize("chunk_bytes", [1, 700, lines.CHUNK_BYTES])
+def test_bad_rows_are_counted_and_cost_no_other_row(run, projects, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(lines, "CHUNK_BYTES", chunk_bytes)
     path = Log().user().reply().user().reply().write(projects)
     good = path.read_bytes().splitlines(keepends=True)
     negative = Log().reply(tokens=usage(-5)).text().encode()
@@ -50,6 +52,18 @@ def test_bad_rows_are_counted_and_cost_no_other_row(run, projects):
     path.write_bytes(b"".join([*good[:2], *bad, *good[2:], b'{"type":"assis']))
     assert requests(run) == 2
     assert skipped(run) == {"malformed row": 5, "unknown row type novel": 1, "cut-off row": 1}
+
+
+def test_a_row_that_is_cut_where_a_value_should_begin_does_not_swallow_the_next(run, projects):
+    path = Log().user().reply().write(projects)
+    path.write_text('{"type":"user","toolUseResult":\n' + path.read_text())
+    assert (requests(run), skipped(run)) == (1, {"malformed row": 1})
+
+
+@pytest.mark.parametrize("branch", ["null", 'a"b', "a\\", "a,b\r\n", "[x]", "a\0b", "é\u2028"])
+def test_a_name_is_stored_as_it_is(run, projects, branch):
+    Log(gitBranch=branch).user().reply().write(projects)
+    assert [row["branch"] for row in run.json("report", "--by", "branch")] == [branch]
 
 
 def test_null_fields_cost_no_request(run, projects):

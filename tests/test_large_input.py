@@ -33,7 +33,7 @@ def requests():
 
 @pytest.mark.skipif(not THOROUGH, reason="writes 2 GB")
 def test_one_file_of_2_gb_takes_under_1_gb(projects):
-    """With 13 kB a request, as in real logs."""
+    """With 13 kB a request, as in real logs, and with the fields that a reader keeps undecoded."""
     log, count = Log().user(), 0
     path = log.write(projects)
     with path.open("a") as file:
@@ -41,6 +41,8 @@ def test_one_file_of_2_gb_takes_under_1_gb(projects):
             log.rows.clear()
             for _ in range(500):
                 log.call("Read", "word " * 2400, growth=300).attach("todo_reminder", content="word " * 100)
+                log.rows[-3]["message"]["usage"]["iterations"] = [{"type": "message"}]
+                log.parent = log.attach("hook_success").rows[-1]["parentUuid"]  # no request follows from it
             file.write(log.compact().text())
             count += 500
     assert requests() == count

@@ -61,6 +61,11 @@ def count_mixed_step(blocks: list[Block], texts: dict[int, Text], family: str, c
             count_text(texts[id(block)], family, counter)
 
 
+def document_chars(base64_data: str) -> int:
+    """A rough weight: most of a PDF's bytes are not its text."""
+    return len(base64_data) // 10
+
+
 def image_chars(base64_data: str, family: str) -> int:
     """The length of text that would cost as much as this image."""
     from PIL import Image  # few logs hold images

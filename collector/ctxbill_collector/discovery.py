@@ -49,12 +49,16 @@ class Group(Struct):
         return blake2b(repr(sorted(self.files.items())).encode(errors="replace"), digest_size=8).hexdigest()
 
 
+def codex_folder() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
+
+
 def default_folders() -> list[Path]:
     """Where the clients keep their logs."""
     home = Path.home()
     claude = [Path(folder.strip()) for folder in os.environ.get("CLAUDE_CONFIG_DIR", "").split(",") if folder.strip()]
     claude = claude or [home / ".claude", Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "claude"]
-    codex = Path(os.environ.get("CODEX_HOME") or home / ".codex")
+    codex = codex_folder()
     folders = [*(folder / "projects" for folder in claude), codex / "sessions", codex / "archived_sessions"]
     return [folder.expanduser() for folder in folders]
 

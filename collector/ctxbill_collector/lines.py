@@ -7,24 +7,20 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import IO, TypeVar
 
-from msgspec.json import Decoder
-
 MAX_LINE_BYTES = 128 << 20  # four times the largest request that the APIs accept
 CHUNK_BYTES = 1 << 17  # a `Raw` keeps its whole chunk in memory, so copy one that is kept for long
 
 T = TypeVar("T")
 
 
-def decode_lines(
-    file: IO[bytes], decoder: Decoder[T], skipped: Counter[str], decode_alone: Callable[[bytes], T] | None = None
-) -> Iterator[T]:
-    """Many rows are decoded in one call. Where that fails, each is given to `decode_alone`."""
+def decode_lines(file: IO[bytes], decode: Callable[[bytes], list[T]], skipped: Counter[str]) -> Iterator[T]:
+    """`decode` is given many lines at once, and one at a time only where that fails."""
 
     def rows_in(chunk: bytes) -> list[T]:
         try:
-            return decoder.decode_lines(chunk)
+            return decode(chunk)
         except (ValueError, RecursionError):
-            return list(_one_by_one(chunk, decode_alone or decoder.decode, skipped))
+            return _one_by_one(chunk, decode, skipped)
 
     return chain.from_iterable(map(rows_in, _chunks(file, skipped)))
 
@@ -40,24 +36,26 @@ def _chunks(file: IO[bytes], skipped: Counter[str]) -> Iterator[bytes]:
         yield chunk + rest
 
 
-def _one_by_one(chunk: bytes, decode: Callable[[bytes], T], skipped: Counter[str]) -> Iterator[T]:
+def _one_by_one(chunk: bytes, decode: Callable[[bytes], list[T]], skipped: Counter[str]) -> list[T]:
+    rows = []
     for line in io.BytesIO(chunk):
         try:
-            try:
-                yield decode(line)
-            except ValueError:
-                yield decode(repaired(line))
+            rows += decode_leniently(decode, line)
         except RecursionError:
             skipped["row nested too deeply"] += 1
         except ValueError:
             if line.strip():
                 skipped["malformed row" if line.endswith(b"\n") else "cut-off row"] += 1
+    return rows
 
 
-def repaired(line: bytes) -> bytes:
+def decode_leniently(decode: Callable[[bytes], T], text: bytes) -> T:
     """Clients cut text inside a character, which only the standard parser accepts. Gateways add null fields."""
-    row = json.loads(line.decode("utf-8-sig", "replace"), object_hook=_without_nulls)
-    return json.dumps(row, ensure_ascii=False).encode(errors="replace")
+    try:
+        return decode(text)
+    except ValueError:
+        value = json.loads(bytes(text).decode("utf-8-sig", "replace"), object_hook=_without_nulls)
+        return decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def _without_nulls(fields: dict[str, object]) -> dict[str, object]:

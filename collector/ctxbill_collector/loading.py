@@ -1,5 +1,6 @@
 """Reading changed logs in worker processes, and handing the results to the store."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from importlib import import_module
@@ -8,10 +9,10 @@ from pathlib import Path
 from msgspec import Struct, json
 
 from ctxbill_warehouse import intake, spool
+from ctxbill_warehouse.batches import batched
 from ctxbill_warehouse.catalog import Catalog, explicit_catalog
 from ctxbill_warehouse.config import Config
 from ctxbill_warehouse.errors import CtxbillError
-from ctxbill_warehouse.facts import chunks
 from ctxbill_warehouse.finance.forgotten import Rules, load_rules
 from ctxbill_warehouse.merge import merge_readings
 from ctxbill_warehouse.records import Reading
@@ -54,16 +55,15 @@ def load(
                 intake.store_loads(store, _loads(shared, groups, seen_before, skipped, progress))
             finally:
                 db.execute("reset threads")
-        spooled = {str(path): path.stat().st_size for path in spool.pending(store.config.home)}
-        for paths in chunks(spooled, SPOOL_BYTES):
-            _load_spooled(store, [Path(path) for path in paths], catalog)
+        for paths in batched(spool.pending(store.config.home), os.path.getsize, SPOOL_BYTES):
+            _load_spooled(store, paths, catalog)
         intake.settle(store)
     return skipped
 
 
 def _load_spooled(store: Store, paths: list[Path], catalog: Catalog) -> None:
     """One row of `sources` counts all that was ever received, and what of it was rejected."""
-    size = sum(path.stat().st_size for path in paths)
+    size = sum(map(os.path.getsize, paths))
     reading, packer = merge_readings(map(spool.read, paths)), intake.Packer(catalog, load_rules(store))
     packer.add(reading, complete=False)
     before = store.query("select files, bytes, skipped from sources where name = ?", [RECEIVED]).rows

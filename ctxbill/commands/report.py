@@ -22,7 +22,8 @@ def command(query: Query, by: tuple[str, ...]) -> None:
     Costs are list-price equivalents in US dollars. Tokens and costs always add up to the total. A request counts in
     every row that it has a part in.
     """
-    from ctxbill_warehouse.reports import DIMENSIONS, report
+    from ctxbill_warehouse.grouping import DIMENSIONS
+    from ctxbill_warehouse.reports import report
     from ctxbill_warehouse.text import dollars
 
     with query.reading() as (store, filters):

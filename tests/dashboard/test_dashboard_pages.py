@@ -118,7 +118,7 @@ def test_a_request_is_picked_on_the_chart_and_compared(tab, cli):
 def test_simulator(tab, cli):
     tab.open("Simulator")
     assert tab.figure("Simulated") == f"≈ {tab.figure('Actual')}"
-    place, server = next((n, row["server"]) for n, row in enumerate(cli("servers")) if row["standing_usd"] > 0.5)
+    place, server = next((n, row["server"]) for n, row in enumerate(cli("servers")) if (row["standing_usd"] or 0) > 0.5)
     with tab.changing():
         tab.card("Settings").get_by_role("radio", name="1 hour").click()
     with tab.changing():

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from .errors import unknown_name
 from .filters import Filters
-from .reports import REQUEST_DIMENSIONS, report
+from .grouping import REQUEST_DIMENSIONS
+from .reports import report
 from .store import Store
 from .table import Table
 

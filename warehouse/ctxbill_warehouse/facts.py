@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import zstandard
 from msgspec import Struct, msgpack
 
+from .batches import batched
 from .filters import Filters
 from .merge import assemble, merge_sessions
 from .records import Session
@@ -57,23 +58,8 @@ def load_session(store: Store, session_id: str) -> Stored:
 
 
 def _batches(store: Store, sizes: dict[str, int]) -> Iterator[list[Stored]]:
-    for fetched_ids in chunks(sizes, _FETCH_BYTES):
-        fetched = {stored.id: stored for stored in _fetch(store, fetched_ids)}
-        for batch in chunks({session: sizes[session] for session in fetched}, BATCH_BYTES):
-            yield [fetched[session] for session in batch]
-
-
-def chunks(sizes: dict[str, int], most: int) -> Iterator[list[str]]:
-    """Runs of names whose sizes just reach `most`."""
-    chunk, size = [], 0
-    for name, more in sizes.items():
-        chunk.append(name)
-        size += more
-        if size >= most:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
+    for session_ids in batched(sizes, sizes.__getitem__, _FETCH_BYTES):
+        yield from batched(_fetch(store, session_ids), lambda stored: sizes[stored.id], BATCH_BYTES)
 
 
 def _fetch(store: Store, session_ids: list[str]) -> list[Stored]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .advice import Advice
+from .advice.scope import Scope, Thresholds
 from .filters import Filters
 from .replay import Policy
 from .replay.history import load_history
@@ -14,16 +15,12 @@ def changes_of(store: Store, filters: Filters, policy: Policy) -> list[Advice]:
     """For each client in the history, and of its servers only those that it had. What-ifs change no config."""
     history, changes = load_history(store, filters), []
     for client in history.clients:
-        census = history.census(client)
-        place: dict[str, Any] = {"client": client}
-        if filters.project:
-            place |= {"project": filters.project, "folder": census.folders.most_common(1)[0][0]}
-        changes += [Advice(**place, **setting) for setting in _settings(policy, set(census.listed))]
+        scope = Scope(history, client, filters.project, Thresholds(), {})
+        changes += [scope.advice(**setting) for setting in _settings(policy, set(scope.census.listed))]
         for action in ("disable", "always_load", "defer"):
-            for server in census.servers.keys() & getattr(policy, action):
-                entry = history.catalog.entry(client, server)
-                known: dict[str, Any] = {"configured_name": entry.name, "origin": entry.origin} if entry else {}
-                changes.append(Advice(action=action, server=server, **place, **known))
+            changes += [
+                scope.advice(action, server) for server in scope.census.servers.keys() & getattr(policy, action)
+            ]
     return sorted(changes, key=lambda change: (change.client, change.server or ""))
 
 

@@ -65,10 +65,15 @@ def map_tasks(
                 worker.process.__exit__(None, None, None)
 
 
+def command_calling(function: Callable[..., None], *arguments: str | bool) -> list[str]:
+    """A command that runs the function in a fresh interpreter, which finds the modules that this one does."""
+    call = f"from {function.__module__} import {function.__name__} as function; function(*{arguments!r})"
+    return [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}; {call}"]
+
+
 class _Worker:
     def __init__(self, greeting: bytes) -> None:
-        start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import _serve; _serve()"
-        self.process = subprocess.Popen([sys.executable, "-c", start], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen(command_calling(_serve), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.greeting = greeting
 
     def run(self, task: object) -> Any:

@@ -10,9 +10,10 @@ from msgspec import Struct
 from ctxbill_warehouse.errors import CtxbillError
 from ctxbill_warehouse.records import Origin
 
+from ..discovery import codex_folder
 from ..documents import read_document
 from ..projects import locate
-from .configured import CODEX, Configured, Launch, codex_folder, typed
+from .configured import CODEX, Configured, Launch, typed
 
 
 class _Server(Struct):

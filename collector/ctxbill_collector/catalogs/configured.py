@@ -33,10 +33,6 @@ def claude_state_file() -> Path:
     return (claude_folder() if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()) / ".claude.json"
 
 
-def codex_folder() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
-
-
 def typed(data: Any, kind: type[T], where: object) -> T:
     try:
         return msgspec.convert(data, kind, strict=False)

@@ -118,8 +118,7 @@ class Attachments:
         listed = _tool_names(*lists, toolbox.odd_servers, family, toolbox.counter)
         for event in listed.events:
             if event.kind == "tools_listed":
-                server = toolbox.server(event.server)
-                server.tools = dict.fromkeys(event.tools, "") | server.tools
+                toolbox.note_tools(event.server, event.tools)
         # A tool that an always-loaded server adds later is put into the conversation whole.
         surfaced = [toolbox.loaded_definition(name, family) for name in attachment.surfaced_names]
         return Added([*listed.blocks, *surfaced], listed.events) if surfaced else listed

@@ -1,6 +1,6 @@
 """The shape of a conversation while it is being read: chains of rows, with requests along them."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -48,9 +48,3 @@ class Node(Struct, gc=False):
     timestamp: datetime | None = None
     inherits: bool = False
     leads_to: Exchange | None = None
-
-
-def seconds(moment: datetime | None) -> float:
-    if moment is None:
-        raise ValueError("no timestamp")
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -7,8 +7,9 @@ from msgspec import Struct, field, json, structs
 from ctxbill_warehouse.models import identify
 from ctxbill_warehouse.records import PROSE, SUMMARY, SYSTEM, Block, Event, Request, Source
 
+from ..moments import seconds
 from .attachments import Added
-from .chains import Chain, Node, seconds
+from .chains import Chain, Node
 from .conversation import Conversation
 from .counting import count_kept
 from .rows import Message, Row, Usage

@@ -22,15 +22,16 @@ from ctxbill_warehouse.records import (
 from ctxbill_warehouse.tokens import CHARS_PER_TOKEN, TokenCounter
 
 from ..content import Text
+from ..moments import seconds
 from .attachments import Added, Attachments
 from .calls import Calls
-from .chains import Chain, Exchange, Node, seconds
+from .chains import Chain, Exchange, Node
 from .counting import count_step
 from .messages import command_owner, part_chars, reply_text, user_item
 from .request_log import RequestLog, edit_between
 from .rows import ABSENT, Message, Row, Usage
 from .toolbox import Toolbox
-from .usage import passes_of, to_keep, token_classes, variant_of
+from .usage import is_unique, passes_of, to_keep, token_classes, variant_of
 
 LONGEST_WAIT_SECONDS = 900  # a reply that begins later than this after its input was sent again in between
 _CALLS = {"tool_use", "server_tool_use"}
@@ -150,7 +151,7 @@ class Conversation:
         if row.request_id:
             return f"{message.id or ''}:{row.request_id}"
         if message.id and message.id.startswith("msg_"):
-            return f"{message.id}:{tokens[0]}:{tokens[1]}" if known or len(message.id) < 20 else message.id
+            return f"{message.id}:{tokens[0]}:{tokens[1]}" if known or not is_unique(message.id) else message.id
         last = node.exchange
         if last and last.request.id.startswith(f"{message.id}:{tokens}:") and not node.added:
             return last.request.id

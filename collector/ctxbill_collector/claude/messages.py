@@ -7,14 +7,13 @@ from ctxbill_warehouse.models import NEW_CLAUDE
 from ctxbill_warehouse.names import normalise_server
 from ctxbill_warehouse.records import PROSE, SUMMARY, SYSTEM, THINKING, USER_TEXT, Block, Item
 
-from ..content import Text, image_chars
+from ..content import Text, document_chars, image_chars
 from ..programs import program_of
 from .rows import Arguments, MediaSource, Part, Row, decode_arguments, decode_parts
 from .toolbox import UNSEEN_DEFINITION_CHARS, Toolbox
 
 CALL_MARKUP_CHARS = 120
 SIGNATURE_OVERHEAD_CHARS = 300  # hidden thinking is about as long as its signature, less a fixed envelope
-DOCUMENT_CHARS_PER_BYTE = 0.1
 
 _RESOURCE_TOOLS = {"ReadMcpResourceTool", "ReadMcpResourceDirTool", "ListMcpResourcesTool"}
 _COMMAND = re.compile(r"<command-name>/?([^<]{1,200})</command-name>")
@@ -66,7 +65,7 @@ def part_chars(part: Part) -> int:
         return len(part.text)
     if part.type == "image":
         return image_chars(part.source.data, NEW_CLAUDE)
-    return round(len(part.source.data) * DOCUMENT_CHARS_PER_BYTE)
+    return document_chars(part.source.data)
 
 
 def listed_result(result: Part, item: Item, toolbox: Toolbox) -> tuple[Block, list[tuple[Block, str]]]:

@@ -151,7 +151,7 @@ class Delegation(Struct, gc=False, rename="camel"):
     tool_use_id: str = ""
 
 
-ROWS = Decoder(Row)
+decode_rows = Decoder(Row).decode_lines
 decode_parts = Decoder(list[Part]).decode
 decode_usage = Decoder(Usage).decode
 decode_arguments = Decoder(Arguments).decode

@@ -1,5 +1,6 @@
 """One session's tools: whose they are, and their definitions where requests were recorded."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -96,6 +97,10 @@ class Toolbox:
         server, tool = _split(name, self.odd_servers)
         self.server(server).tools.setdefault(tool, "")
         return server, tool
+
+    def note_tools(self, key: str, tools: Iterable[str]) -> None:
+        server = self.server(key)
+        server.tools = dict.fromkeys(tools, "") | server.tools
 
     def note_server(self, configured_name: str) -> str:
         key = normalise_server(configured_name)

@@ -18,7 +18,7 @@ from ..projects import locate
 from .chains import Chain, Node
 from .compaction import SideCalls, boundary
 from .conversation import Conversation
-from .rows import BOOKKEEPING, ROWS, Count, Message, Progress, Row, decode_delegation
+from .rows import BOOKKEEPING, Count, Message, Progress, Row, decode_delegation, decode_rows
 
 _PLAIN_WORD = re.compile(r"[\w-]{1,40}")
 _DIRECT = ("anthropic", "firstParty")
@@ -63,7 +63,7 @@ class _Transcripts:
         conversation = self.conversation
         try:
             with path.open("rb") as file:
-                rows = decode_lines(file, ROWS, self.skipped)
+                rows = decode_lines(file, decode_rows, self.skipped)
                 if path.suffix == ".record":
                     SideCalls(conversation).add_rows(rows)
                     return

@@ -9,6 +9,11 @@ from ctxbill_warehouse.records import PROSE, SUMMARY, Block, Request
 from .rows import Usage, decode_usage
 
 
+def is_unique(message_id: str) -> bool:
+    """Whether the API made this id. A gateway may give every reply the same short one."""
+    return message_id.startswith("msg_") and len(message_id) >= 20
+
+
 def token_classes(usage: Usage) -> tuple[int, int, int, int, int]:
     """(prompt, read, one-hour write, five-minute write, output). The total write outranks its split."""
     read, written, split = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens, usage.cache_creation

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from math import inf
 from pathlib import Path
 
+from ..moments import seconds_in
 from .files import find_thread, rows_of
 from .rows import Counters, EventRow, Header, HeaderRow, Totals
-from .steps import seconds
 
 REPLAY_SECONDS = 1  # a replay is written in one burst, and no model answers that fast
 _UUID7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
@@ -24,9 +24,9 @@ class Replay:
     """The start of a thread that has a parent. Evidence, best first: turn ids, the parent's file, row times."""
 
     def __init__(self, header: Header, parent: str, written_at: str, path: Path) -> None:
-        self.written_at = seconds(written_at)
+        self.written_at = seconds_in(written_at)
         minted = minted_at(header.id)
-        is_real = minted is not None and abs(minted - seconds(header.timestamp or written_at)) < 60
+        is_real = minted is not None and abs(minted - seconds_in(header.timestamp or written_at)) < 60
         self.created_at = minted if is_real else None
         self.parent, self.path = parent, path
         self.is_fork = header.forked_from_id is not None  # a subagent may also start with no history
@@ -39,7 +39,7 @@ class Replay:
         began_at = minted_at(turn)
         is_older = began_at < self.created_at if began_at and self.created_at else None
         self.saw_older_turn = self.saw_older_turn or bool(is_older)
-        in_burst = seconds(timestamp) < self.written_at + REPLAY_SECONDS
+        in_burst = seconds_in(timestamp) < self.written_at + REPLAY_SECONDS
         if is_older is not None and (self.saw_older_turn or not (self.is_fork or in_burst)):
             return is_older
         if self.parent_counters is None and (file := find_thread(self.parent, self.path)):
@@ -54,10 +54,10 @@ class Replay:
         """What the parent had counted by the time of the fork."""
         previous, forked_at = None, inf
         for row in rows_of(file, Counter()):
-            if type(row) is HeaderRow and seconds(row.timestamp) < self.written_at:  # or else the clocks disagree
+            if type(row) is HeaderRow and seconds_in(row.timestamp) < self.written_at:  # or else the clocks disagree
                 forked_at = self.written_at + REPLAY_SECONDS
             elif type(row) is EventRow and (counters := row.payload.info):
-                if seconds(row.timestamp) > forked_at:
+                if seconds_in(row.timestamp) > forked_at:
                     return
                 if counters.total is None or counters.total != previous:
                     yield counters

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..lines import decode_lines
-from .rows import ROWS, AnyRow, Header, HeaderRow, decode_row
+from .rows import AnyRow, Header, HeaderRow, decode_rows
 
 _FOLDERS = ("sessions", "archived_sessions")
 
@@ -21,7 +21,7 @@ def rows_of(path: Path, skipped: Counter[str]) -> Iterator[AnyRow]:
             if path.suffix == ".zst":
                 yield from _compressed_rows(file, skipped)
             else:
-                yield from decode_lines(file, ROWS, skipped, decode_row)
+                yield from decode_lines(file, decode_rows, skipped)
     except OSError as error:
         skipped[f"unreadable file ({error.strerror})"] += 1
 
@@ -32,7 +32,7 @@ def _compressed_rows(file: BinaryIO, skipped: Counter[str]) -> Iterator[AnyRow]:
     stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
     lines = io.BufferedReader(stream)
     try:
-        yield from decode_lines(lines, ROWS, skipped, decode_row)
+        yield from decode_lines(lines, decode_rows, skipped)
         is_damaged = not stream.tell()  # one that is cut off any later ends in a cut-off row
     except zstandard.ZstdError:
         is_damaged = True

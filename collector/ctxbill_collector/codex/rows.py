@@ -1,5 +1,6 @@
 """The rows of a rollout, with only the fields that are used. Text that is only measured stays raw."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct, ValidationError, field, json
@@ -223,19 +224,19 @@ AnyRow = HeaderRow | TurnRow | EntryRow | EventRow | RecordRow | CompactionRow |
 
 _USED_ROWS = {"session_meta", "turn_context", "response_item", "token_usage_record", "compacted"}
 _USED_EVENTS = {"token_count", "mcp_tool_call_end", "thread_settings_applied", "thread_rolled_back"}
-ROWS: json.Decoder[AnyRow] = json.Decoder(AnyRow)
+_decode_rows: Callable[[bytes], list[AnyRow]] = json.Decoder(AnyRow).decode_lines
 _decode_kind = json.Decoder(_Kind).decode
 decode_entry = json.Decoder(Entry).decode
 decode_parts = json.Decoder(list[Part] | str | None).decode
 decode_labels = json.Decoder(Labels | None).decode
 
 
-def decode_row(line: bytes) -> AnyRow:
+def decode_rows(lines: bytes) -> list[AnyRow]:
+    """A row that stands alone may have any shape, if it is of a kind that is not used."""
     try:
-        row = ROWS.decode(line)
+        return _decode_rows(lines)
     except ValidationError:
-        kind = _decode_kind(line)
+        kind = _decode_kind(lines)
         if kind.type in _USED_ROWS or (kind.type == "event_msg" and _decode_kind(kind.payload).type in _USED_EVENTS):
             raise
-        return OtherRow()
-    return row
+        return [OtherRow()]

@@ -1,7 +1,5 @@
 """Dividing a thread's history into requests: what entered the prompt before each, and what it replied."""
 
-from datetime import UTC, datetime
-
 from msgspec import Raw
 from msgspec.structs import replace
 
@@ -22,16 +20,12 @@ from ctxbill_warehouse.records import (
 from ctxbill_warehouse.tokens import TokenCounter
 
 from ..content import MAX_COUNTED_CHARS, Text, count_mixed_step
+from ..moments import seconds_in
 from .rows import Usage
 
 LONGEST_WAIT_SECONDS = 3600  # a reply later than this was asked for again, unrecorded
 MAX_HELD_TEXTS = 500
 _LOG = int(Source.LOG)
-
-
-def seconds(timestamp: str) -> float:
-    moment = datetime.fromisoformat(timestamp)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 class Steps:
@@ -135,10 +129,10 @@ class Steps:
         if not self.reply:
             self._send(timestamp)
         try:
-            at = seconds(self.replied_at)
-            started_at = seconds(self.sent_at)
+            at = seconds_in(self.replied_at)
+            started_at = seconds_in(self.sent_at)
         except ValueError:
-            at = started_at = seconds(timestamp)
+            at = started_at = seconds_in(timestamp)
         if not 0 <= at - started_at <= LONGEST_WAIT_SECONDS:
             started_at = at
         if self.texts:

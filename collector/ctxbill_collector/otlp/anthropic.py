@@ -11,8 +11,8 @@ from ctxbill_warehouse.telemetry.checks import MAX_NAME_CHARS
 
 from ..claude.rows import Diagnostics, Usage
 from ..claude.toolbox import Toolbox, decode_shape
-from ..claude.usage import token_classes, variant_of
-from ..content import image_chars
+from ..claude.usage import is_unique, token_classes, variant_of
+from ..content import document_chars, image_chars
 from ..programs import program_of
 from .prompts import Message, Part, describe_prompt, describe_reply
 
@@ -75,7 +75,7 @@ decode_response = json.Decoder(ResponseBody).decode
 def _media_chars(block: _Block) -> int:
     if not isinstance(block.source, _Source):
         return 0
-    return image_chars(block.source.data, NEW_CLAUDE) if block.type == "image" else len(block.source.data) // 10
+    return image_chars(block.source.data, NEW_CLAUDE) if block.type == "image" else document_chars(block.source.data)
 
 
 def _part(block: _Block) -> Part:
@@ -107,7 +107,7 @@ def add_response(seen: Sighting, body: ResponseBody, toolbox: Toolbox) -> None:
     request.web_searches = (usage.server_tool_use and usage.server_tool_use.web_search_requests) or 0
     if body.diagnostics and body.diagnostics.cache_miss_reason:
         request.miss_reason = body.diagnostics.cache_miss_reason.type[:40]
-    if body.id.startswith("msg_") and len(body.id) >= 20:  # a gateway may give every reply the same short id
+    if is_unique(body.id):
         request.id = body.id[:MAX_NAME_CHARS]
         seen.ids += (request.id,)
     describe_reply(seen, [body.neutral()], toolbox)

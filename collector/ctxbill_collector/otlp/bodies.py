@@ -4,7 +4,6 @@ import os
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from datetime import datetime
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,6 +13,8 @@ from ctxbill_warehouse.records import Block, Reading, Sighting, Source
 from ctxbill_warehouse.telemetry.checks import MAX_NAME_CHARS
 from ctxbill_warehouse.tokens import CHARS_PER_TOKEN, TokenCounter
 
+from ..claude.usage import token_classes
+from ..moments import seconds_in
 from . import anthropic
 from .body_index import Indexed, read_index
 from .claude_code import CLIENT, place
@@ -42,10 +43,7 @@ class _Answer(Struct):
 
     @property
     def prompt(self) -> int:
-        usage = self.body.usage
-        return sum(
-            n or 0 for n in (usage.input_tokens, usage.cache_read_input_tokens, usage.cache_creation_input_tokens)
-        )
+        return token_classes(self.body.usage)[0]
 
 
 def read_session(name: str, files: list[str], counter: TokenCounter) -> Reading:
@@ -90,7 +88,7 @@ def _read_request(raw: bytes, written_at: float, entry: Indexed | None, fragment
     seen.request.version = header[1].decode()[:40] if header else ""
     if entry:
         place(seen, entry.query_source[:MAX_NAME_CHARS])
-        written_at = datetime.fromisoformat(entry.timestamp).timestamp()
+        written_at = seconds_in(entry.timestamp)
     elif not toolbox.session.prefixes[seen.request.prefix].tools:
         seen.request.side = True
     elif header:

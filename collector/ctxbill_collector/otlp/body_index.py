@@ -31,7 +31,7 @@ def read_index(folder: str) -> dict[str, Indexed]:
 def _entries(path: str, size: int) -> dict[str, Indexed]:
     entries = {}
     with open(path, "rb") as file:
-        for line, entry in enumerate(decode_lines(file, json.Decoder(Indexed), Counter())):
+        for line, entry in enumerate(decode_lines(file, json.Decoder(Indexed).decode_lines, Counter())):
             entry.line = line
             entries[entry.request_file] = entries[entry.response_file] = entry
     return entries

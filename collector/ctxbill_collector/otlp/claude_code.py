@@ -15,7 +15,7 @@ from ctxbill_warehouse.telemetry.checks import MAX_NAME_CHARS
 from ctxbill_warehouse.telemetry.tools import REDACTED_TOOL
 
 from ..claude.toolbox import Toolbox
-from ..claude.usage import variant_of
+from ..claude.usage import is_unique, variant_of
 from ..programs import program_of
 from . import anthropic
 from .fragments import Event, Fragments, label, made_up_id, sighted_request
@@ -64,7 +64,7 @@ def _sighting(event: Event, source: Source) -> Sighting:
     prompt = attributes.count("input_tokens") + read + written
     tokens = prompt, read, write_1h, written - write_1h, attributes.count("output_tokens")
     request_id, message_id = attributes.name("request_id"), attributes.name("gen_ai.response.id")
-    message_id = message_id if message_id.startswith("msg_") and len(message_id) >= 20 else ""
+    message_id = message_id if is_unique(message_id) else ""
     ids = tuple(filter(None, (request_id, message_id)))
     own_id = message_id or request_id or made_up_id(session.id, event.at, tokens, attributes.count("event.sequence"))
     request = sighted_request(own_id, request_id, attributes.name("gen_ai.response.model", "model"), tokens, source)
@@ -205,10 +205,9 @@ def _tool_names(definitions: str) -> dict[str, list[str]]:
 def _note_tools(toolbox: Toolbox, servers: dict[str, list[str]]) -> None:
     searches = SEARCH_TOOL in servers.get("", ())
     for key, tools in servers.items():
-        server = toolbox.server(key)
-        server.tools = dict.fromkeys(tools, "") | server.tools
+        toolbox.note_tools(key, tools)
         if key and not searches:
-            server.loading = "preloaded"
+            toolbox.server(key).loading = "preloaded"
 
 
 def read_metric(fragments: Fragments, sender: Sender, metric: Metric) -> None:

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ..catalogs.configured import claude_folder, codex_folder
+from ..catalogs.configured import claude_folder
+from ..discovery import codex_folder
 from ..documents import read_document, value_at
 from ..edits import Change
 from .addresses import LOGS_PATH

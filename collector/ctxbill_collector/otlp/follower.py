@@ -17,6 +17,7 @@ from pathlib import Path
 from ctxbill_warehouse import spool
 from ctxbill_warehouse.config import load_config
 from ctxbill_warehouse.errors import CtxbillError
+from ctxbill_warehouse.workers import command_calling
 
 PAUSE_SECONDS = 0.7  # between loads, which is when other commands get the store
 LOG_SECONDS = 2.0  # between looks at the log folders
@@ -25,12 +26,12 @@ _RESTART_SECONDS = 5
 
 @contextmanager
 def following(home: Path, logs: bool) -> Iterator[None]:
-    start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import follow; follow({str(home)!r}, {logs})"
+    command = command_calling(follow, str(home), logs)
     lifeline, held = os.pipe()  # it closes however this process ends, and the follower ends with it
     stopping = threading.Event()
 
     def keep_running() -> None:
-        while subprocess.call([sys.executable, "-c", start], stdin=lifeline) and not stopping.wait(_RESTART_SECONDS):
+        while subprocess.call(command, stdin=lifeline) and not stopping.wait(_RESTART_SECONDS):
             logging.getLogger("ctxbill").warning("The loader stopped and is being started again. Nothing was lost.")
 
     supervisor = threading.Thread(target=keep_running, daemon=True)

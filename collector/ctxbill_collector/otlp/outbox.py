@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import Struct, json, msgpack, structs
 
+from ctxbill_warehouse.batches import batched
 from ctxbill_warehouse.catalog import Entry
-from ctxbill_warehouse.facts import Stored, chunks, load_sessions, sessions_in
+from ctxbill_warehouse.facts import Stored, load_sessions, sessions_in
 from ctxbill_warehouse.filters import Filters
 from ctxbill_warehouse.records import Definition, Session, digest_of
 from ctxbill_warehouse.store import Store
@@ -81,10 +82,10 @@ class Outbox:
         bundles = (prefix.tools for one in sessions for prefix in one.prefixes.values() if prefix.tools)
         digests = (listed | {part.digest for tools in bundles for part in tools.parts or ()}) - self.sent
         sql = "select digest, name, text from definitions where digest in (select unnest(?::varchar[])) order by 1"
-        found = {row[0]: Definition(*row) for row in self.store.query(sql, [sorted(digests)]).rows}
-        self.sent.update(found)
-        for run in chunks({digest: len(definition.text) for digest, definition in found.items()}, PARCEL_BYTES):
-            yield Letter(_encode(Parcel(definitions=[found[digest] for digest in run])).decode(), run)
+        found = [Definition(*row) for row in self.store.query(sql, [sorted(digests)]).rows]
+        self.sent.update(definition.digest for definition in found)
+        for batch in batched(found, lambda definition: len(definition.text), PARCEL_BYTES):
+            yield Letter(_encode(Parcel(definitions=batch)).decode(), [definition.digest for definition in batch])
 
     def _if_new(self, parcel: Parcel) -> Iterator[Letter]:
         body = _encode(parcel)
@@ -110,6 +111,5 @@ def _parts(session: Session) -> Iterator[Session]:
     empty = Session(session.id, session.client, folder=session.folder, repository=session.repository)
     empty.user, empty.team = session.user, session.team
     for name, records in lists.items():
-        for run in chunks({str(place): len(_encode(record)) for place, record in enumerate(records)}, PARCEL_BYTES):
-            part = records[int(run[0]) : int(run[-1]) + 1]
+        for part in batched(records, lambda record: len(_encode(record)), PARCEL_BYTES):
             yield structs.replace(empty, **{name: dict(part) if name == "prefixes" else part})

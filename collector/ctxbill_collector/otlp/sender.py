@@ -17,6 +17,7 @@ from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
 from opentelemetry.sdk.resources import Resource
 
+from ctxbill_warehouse.batches import batched
 from ctxbill_warehouse.errors import CtxbillError
 
 from .addresses import LOGS_PATH
@@ -45,7 +46,7 @@ def push(outbox: Outbox, letters: Iterator[Letter], url: str, headers: dict[str,
         provider = LoggerProvider(Resource(RESOURCE), shutdown_on_exit=False)
         provider.add_log_record_processor(SimpleLogRecordProcessor(collected))
         logger, sent = provider.get_logger("ctxbill"), 0
-        for batch in _batches(letters):
+        for batch in batched(letters, lambda letter: len(letter.body), BATCH_BYTES):
             for letter in batch:
                 if letter.body:
                     logger.emit(body=letter.body, attributes=ATTRIBUTES, event_name=EVENT)
@@ -63,18 +64,6 @@ def push(outbox: Outbox, letters: Iterator[Letter], url: str, headers: dict[str,
 def as_text(letter: Letter) -> str:
     """All that a record holds, but for the time at which it is sent."""
     return json.dumps({"resource": RESOURCE, "attributes": ATTRIBUTES, "body": json.loads(letter.body)})
-
-
-def _batches(letters: Iterator[Letter]) -> Iterator[list[Letter]]:
-    batch, size = [], 0
-    for letter in letters:
-        batch.append(letter)
-        size += len(letter.body)
-        if size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 @contextmanager

@@ -6,7 +6,6 @@ slower, and reads OTLP's hexadecimal ids as base64.
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal
 
@@ -20,7 +19,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from ctxbill_warehouse.records import MAX_TOKENS
 from ctxbill_warehouse.telemetry.checks import LATEST_SECONDS, MAX_NAME_CHARS
 
-from ..lines import repaired
+from ..lines import decode_leniently
+from ..moments import seconds_in
 
 Signal = Literal["logs", "traces", "metrics"]
 SIGNALS: tuple[Signal, ...] = ("logs", "traces", "metrics")
@@ -206,8 +206,7 @@ def seconds_of(nanoseconds: int) -> float:
 def time_of(log: Log, attributes: Attributes) -> float:
     """When an event happened. Codex leaves the record's own time at zero."""
     if stated := attributes.text("event.timestamp"):
-        moment = datetime.fromisoformat(stated)
-        return seconds_of(round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6) * 1000)
+        return seconds_of(round(seconds_in(stated) * 1e6) * 1000)
     return seconds_of(log.time_unix_nano or log.observed_time_unix_nano)
 
 
@@ -220,23 +219,16 @@ def decode_export(body: bytes, signal: Signal, is_json: bool) -> Any:
     """A JSON export holds whichever signals it names."""
     try:
         if is_json:
-            return _leniently(_decode_export, body) if body else _Export()
+            return decode_leniently(_decode_export, body) if body else _Export()
         return _LAYOUTS[signal].message.FromString(body)
     except (DecodeError, ValueError, RecursionError):
         raise UndecodableError(f"The body is not an OTLP {'JSON' if is_json else 'protobuf'} export.") from None
 
 
-def _leniently(decode: Callable[[Raw | bytes], Any], data: Raw | bytes) -> Any:
-    try:
-        return decode(data)
-    except ValueError:
-        return decode(repaired(bytes(data)))
-
-
 def scopes_of(export: Any, signal: Signal) -> Iterator[tuple[Sender, Sequence[Any], Callable[[Raw], Any] | None]]:
     """Each sender's records, and the function that decodes one if they are still raw."""
     layout = _LAYOUTS[signal]
-    decode = partial(_leniently, layout.decode) if isinstance(export, _Export) else None
+    decode = partial(decode_leniently, layout.decode) if isinstance(export, _Export) else None
     for resource in getattr(export, layout.resources):
         attributes = Attributes(resource.resource.attributes if resource.resource else ())
         for scope in getattr(resource, layout.scopes):

@@ -8,10 +8,11 @@ from msgspec import Struct, structs
 
 from ..errors import unknown_name
 from ..filters import Filters
+from ..grouping import TOKENS
 from ..prices import PICODOLLARS
 from ..store import Store
 from ..table import Table
-from .charges import TOKENS, charges
+from .charges import charges
 
 DIMENSIONS = ("team", "user", "project", "server", "owner", "model", "client")
 MEASURES = (

@@ -13,10 +13,10 @@ from msgspec import Struct, structs
 
 from ..errors import CtxbillError, unknown_name
 from ..filters import Filters
-from ..reports import DIMENSIONS, REQUEST_DIMENSIONS
+from ..grouping import DIMENSIONS, REQUEST_DIMENSIONS, TOKENS
 from ..store import Connection, Store
 from ..text import spreadsheet_cell
-from .charges import TOKENS, charges
+from .charges import charges
 
 GRAIN = ("day", "team", "user", "project", "client", "model", "plan", "owner", "server", "component")
 EXTRAS = tuple(name for name in DIMENSIONS if name not in (*GRAIN, "request"))

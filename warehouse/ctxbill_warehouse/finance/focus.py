@@ -9,9 +9,10 @@ from typing import TextIO
 from msgspec import Struct, json, structs
 
 from ..filters import Filters
+from ..grouping import CLASSES
 from ..price_list import priced_model
 from ..store import Store
-from .charges import CLASSES, UTC_DAY, charges
+from .charges import UTC_DAY, charges
 from .export import Exported, fetched, write_rows
 from .sellers import Seller, seller_of
 from .settings import Finance

@@ -12,10 +12,11 @@ from msgspec import Struct
 
 from ..errors import CtxbillError
 from ..filters import Filters
+from ..grouping import CLASSES
 from ..price_list import priced_model
 from ..store import Store
 from ..table import Table
-from .charges import CLASSES, charges
+from .charges import charges
 from .invoice import OTHER, SEARCH, Figures, Line, Page, joined
 from .sellers import ANTHROPIC, seller_of
 
