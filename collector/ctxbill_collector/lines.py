@@ -8,6 +8,7 @@ from itertools import chain
 from typing import IO, TypeVar
 
 MAX_LINE_BYTES = 128 << 20  # four times the largest request that the APIs accept
+BUFFER_BYTES = 1 << 20
 CHUNK_BYTES = 1 << 17  # a `Raw` keeps its whole chunk in memory, so copy one that is kept for long
 
 T = TypeVar("T")

@@ -23,7 +23,7 @@ def locate(cwd: str) -> tuple[str, str]:
     try:
         for root in (Path(folder), *Path(folder).parents):
             # A home folder under version control holds dotfiles, not every project.
-            if root != Path.home() and (root / ".git").exists():
+            if (root / ".git").exists() and root != Path.home():
                 return _checkout(root)
     except (OSError, ValueError):
         pass

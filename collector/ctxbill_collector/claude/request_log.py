@@ -10,8 +10,8 @@ from msgspec import Struct, json
 from ctxbill_warehouse.models import Model
 from ctxbill_warehouse.records import Event, digest_of
 
-from .rows import Message, Row
-from .toolbox import Shape, Toolbox, decode_shape
+from .rows import Message, Row, Shape
+from .toolbox import Toolbox
 
 
 class Params(Struct):
@@ -70,8 +70,8 @@ class RequestLog:
         self._keys: dict[tuple[str, str], str] = {}
 
     def add_shape(self, row: Row) -> None:
-        if row.shape_hash not in self._shapes:
-            self._shapes[row.shape_hash] = decode_shape(row.shape)
+        if row.shape:
+            self._shapes.setdefault(row.shape_hash, row.shape)
 
     def add_blob(self, row: Row) -> None:
         """A message that was not sent as its rows spell it."""

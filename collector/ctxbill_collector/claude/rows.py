@@ -81,6 +81,17 @@ class Message(Struct, gc=False):
     diagnostics: Diagnostics | None = None
 
 
+class SystemBlock(Struct, gc=False):
+    text: Raw = NOTHING
+
+
+class Shape(Struct, gc=False):
+    """The tools and system prompt of a request."""
+
+    tools: list[Raw] = []
+    system: list[SystemBlock] | str = []
+
+
 class Progress(Struct, gc=False, rename="camel"):
     message: "Row | str | None" = None
     agent_id: str | None = None
@@ -124,7 +135,7 @@ class Row(Struct, gc=False, rename="camel"):
     # The request log.
     id: str | int | None = None
     shape_hash: str = ""
-    shape: Raw = NOTHING
+    shape: Shape | None = None
     params: Raw = NOTHING
     base: str | None = None
     keep: int = 0
@@ -153,6 +164,7 @@ class Delegation(Struct, gc=False, rename="camel"):
 
 decode_rows = Decoder(Row).decode_lines
 decode_parts = Decoder(list[Part]).decode
+decode_shape = Decoder(Shape).decode
 decode_usage = Decoder(Usage).decode
 decode_arguments = Decoder(Arguments).decode
 decode_delegation = Decoder(Delegation).decode

@@ -22,6 +22,8 @@ from ctxbill_warehouse.records import (
 )
 from ctxbill_warehouse.tokens import TokenCounter, render_definition
 
+from .rows import Shape
+
 UNSEEN_DEFINITION_CHARS = 1500  # only a weight, to share measured growth among definitions that were only named
 _BILLING_HEADER = b'"x-anthropic-billing-header'
 
@@ -33,19 +35,7 @@ class _Tool(Struct):
     defer_loading: bool = False
 
 
-class _SystemBlock(Struct):
-    text: Raw = Raw()
-
-
-class Shape(Struct):
-    """The tools and system prompt of a request."""
-
-    tools: list[Raw] = []
-    system: list[_SystemBlock] | str = []
-
-
 _decode_tool = json.Decoder(_Tool).decode
-decode_shape = json.Decoder(Shape).decode
 
 
 @lru_cache(maxsize=20_000)

@@ -13,7 +13,7 @@ from ctxbill_warehouse.names import is_uuid
 from ctxbill_warehouse.records import MAIN_CHAIN, Reading, Source
 from ctxbill_warehouse.tokens import TokenCounter
 
-from ..lines import decode_lines
+from ..lines import BUFFER_BYTES, decode_lines
 from ..projects import locate
 from .chains import Chain, Node
 from .compaction import SideCalls, boundary
@@ -62,7 +62,7 @@ class _Transcripts:
     def read_file(self, path: Path) -> None:
         conversation = self.conversation
         try:
-            with path.open("rb") as file:
+            with path.open("rb", buffering=BUFFER_BYTES) as file:
                 rows = decode_lines(file, decode_rows, self.skipped)
                 if path.suffix == ".record":
                     SideCalls(conversation).add_rows(rows)

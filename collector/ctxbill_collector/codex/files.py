@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
-from ..lines import decode_lines
+from ..lines import BUFFER_BYTES, decode_lines
 from .rows import AnyRow, Header, HeaderRow, decode_rows
 
 _FOLDERS = ("sessions", "archived_sessions")
@@ -17,7 +17,7 @@ _FOLDERS = ("sessions", "archived_sessions")
 
 def rows_of(path: Path, skipped: Counter[str]) -> Iterator[AnyRow]:
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=BUFFER_BYTES) as file:
             if path.suffix == ".zst":
                 yield from _compressed_rows(file, skipped)
             else:

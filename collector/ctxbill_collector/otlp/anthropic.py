@@ -9,8 +9,8 @@ from ctxbill_warehouse.models import NEW_CLAUDE, identify
 from ctxbill_warehouse.records import Sighting
 from ctxbill_warehouse.telemetry.checks import MAX_NAME_CHARS
 
-from ..claude.rows import Diagnostics, Usage
-from ..claude.toolbox import Toolbox, decode_shape
+from ..claude.rows import Diagnostics, Usage, decode_shape
+from ..claude.toolbox import Toolbox
 from ..claude.usage import is_unique, token_classes, variant_of
 from ..content import document_chars, image_chars
 from ..programs import program_of

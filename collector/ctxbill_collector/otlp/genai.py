@@ -13,7 +13,8 @@ from ctxbill_warehouse.records import SUMMARY, Block, Event, Note, Prefix, Sight
 from ctxbill_warehouse.telemetry.checks import MAX_NAME_CHARS
 from ctxbill_warehouse.tokens import CHARS_PER_TOKEN
 
-from ..claude.toolbox import Shape, Toolbox
+from ..claude.rows import Shape
+from ..claude.toolbox import Toolbox
 from ..claude.usage import variant_of
 from .fragments import Fragments, label, made_up_id, sighted_request
 from .prompts import Message, Part, describe_prompt, describe_reply
