@@ -6,11 +6,14 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TextIO
 
 from msgspec import Struct, structs
 
+from ..batches import batched
 from ..errors import CtxbillError, unknown_name
 from ..filters import Filters
 from ..grouping import DIMENSIONS, REQUEST_DIMENSIONS, TOKENS
@@ -22,6 +25,7 @@ GRAIN = ("day", "team", "user", "project", "client", "model", "plan", "owner", "
 EXTRAS = tuple(name for name in DIMENSIONS if name not in (*GRAIN, "request"))
 PARQUET_FILE = "ctxbill.parquet"
 _FETCHED_ROWS = 20_000
+_SLICES_AT_A_TIME = 20_000
 
 
 def usd(picodollars: str) -> str:
@@ -53,7 +57,7 @@ class Exported(Struct):
 def write_csv(store: Store, filters: Filters, file: TextIO, extras: Sequence[str] = ()) -> Exported:
     exported = Exported()
     with store.reading() as db:
-        for place, _ in enumerate(_months(store, db, filters, extras, exported)):
+        for place, _ in enumerate(_periods(store, db, filters, extras, exported)):
             result = db.execute("from exported")
             write_rows(file, [[column[0] for column in result.description]] * (place == 0))
             write_rows(file, fetched(result))
@@ -71,7 +75,7 @@ def write_parquet(store: Store, filters: Filters, folder: Path, extras: Sequence
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".ctxbill-", dir=folder) as drafts:
             with store.reading() as db, _file_errors(folder):
-                for _ in _months(store, db, filters, extras, exported):
+                for _ in _periods(store, db, filters, extras, exported):
                     for day in store.query("select distinct day from exported").column("day"):
                         rows = db.sql("select * exclude (day) from exported where day = ?", params=[day])
                         parquet.write_table(rows.to_arrow_table(), Path(drafts, day), compression="snappy")
@@ -89,8 +93,8 @@ def write_parquet(store: Store, filters: Filters, folder: Path, extras: Sequence
     return exported
 
 
-def _months(store: Store, db: Connection, filters: Filters, extras: Sequence[str], sums: Exported) -> Iterator[None]:
-    """Fill the temporary table `exported` with one month after another, since a company's year outgrows memory."""
+def _periods(store: Store, db: Connection, filters: Filters, extras: Sequence[str], sums: Exported) -> Iterator[None]:
+    """Fill the temporary table `exported` with a few months at a time, since a company's year outgrows memory."""
     for name in extras:
         if name not in (*GRAIN, *EXTRAS):
             raise unknown_name("column", name, EXTRAS)
@@ -98,9 +102,10 @@ def _months(store: Store, db: Connection, filters: Filters, extras: Sequence[str
     names = ", ".join(f'"{name}"' for name in by)
     selected, given = filters.sql()
     month = REQUEST_DIMENSIONS["month"]
-    spans = f'select min("at"), max("at") + 1 from priced_slices where {selected} group by {month} order by 1'
-    for since, until in store.query(spans, given).rows or [(0, 0)]:  # with no rows, there are still columns
-        condition, values = structs.replace(filters, since=since, until=until).sql()
+    sql = f'select min("at"), max("at") + 1, count(*) from priced_slices where {selected} group by {month} order by 1'
+    months = store.query(sql, given).rows or [(0, 0, 0)]  # with no rows, there are still columns
+    for batch in batched(months, itemgetter(2), _SLICES_AT_A_TIME):
+        condition, values = structs.replace(filters, since=batch[0][0], until=batch[-1][1]).sql()
         rows = f"select {names}, {_MEASURES} from ({charges(by, condition)}) group by all order by {names}"
         db.execute(f"create or replace temporary table exported as {rows}", values)
         totals = "select count(*), coalesce(sum(cost_usd), 0), coalesce(sum(unpriced_tokens), 0) from exported"
@@ -121,8 +126,11 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
         csv.writer(file, lineterminator="\n").writerows(map(_cell, row) for row in rows)
 
 
+_text_cell = lru_cache(maxsize=4096)(spreadsheet_cell)  # the same names fill most rows
+
+
 def _cell(value: object) -> object:
-    return f"{value:f}" if type(value) is Decimal else spreadsheet_cell(value)
+    return _text_cell(value) if type(value) is str else f"{value:f}" if type(value) is Decimal else value
 
 
 @contextmanager
