@@ -11,8 +11,8 @@ from .merge import assemble, merge_sessions
 from .records import Session
 from .store import Store
 
-BATCH_BYTES = 1 << 18  # of compressed facts: a tenth of a second of work
-PARALLEL_BYTES = 1 << 20
+PARALLEL_BYTES = 1 << 20  # of compressed facts: a few tenths of a second of work
+_LEAST_BATCH_BYTES, _MOST_BATCH_BYTES = 1 << 18, 1 << 20
 _FETCH_BYTES = 64 << 20
 
 _decode = msgpack.Decoder(Session).decode
@@ -58,8 +58,10 @@ def load_session(store: Store, session_id: str) -> Stored:
 
 
 def _batches(store: Store, sizes: dict[str, int]) -> Iterator[list[Stored]]:
+    """Each batch has a fixed cost, but there must be enough for the workers to finish together."""
+    enough = min(max(sum(sizes.values()) // 24, _LEAST_BATCH_BYTES), _MOST_BATCH_BYTES)
     for session_ids in batched(sizes, sizes.__getitem__, _FETCH_BYTES):
-        yield from batched(_fetch(store, session_ids), lambda stored: sizes[stored.id], BATCH_BYTES)
+        yield from batched(_fetch(store, session_ids), lambda stored: sizes[stored.id], enough)
 
 
 def _fetch(store: Store, session_ids: list[str]) -> list[Stored]:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from ..models import identify
 from .outline import NO_STEP, Chain, Outline, Search, Step, Tool
 from .outlining import SHORT_PAUSE_SECONDS
-from .profiles import load_breaks_of, profile_of
+from .profiles import load_breaks_of, profile_of, worst_load_break
 
 LOW, LIKELY, HIGH = CASES = range(3)
 Three = tuple[float, float, float]  # a value in each case
@@ -126,8 +126,7 @@ class Habits(Struct):
         broke, loads = self.counts.get(name, 0), self.counts.get(f"{name} of", 0)
         if not loads:
             broke, loads = band.first if first else band.later
-        tallies = [other.first if first else other.later for other in profile_of(self.client).load_breaks]
-        worst = max((times / among for times, among in tallies if among), default=0.0)
+        worst = worst_load_break(self.client, first)
         if not loads:
             return 0.0, 0.0, worst
         return broke / (loads + 1), broke / loads, max(broke / loads, (broke + worst) / (loads + 1))

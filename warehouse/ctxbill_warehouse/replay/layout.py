@@ -63,8 +63,9 @@ class Planner:
 
     def layout(self, outline: Outline, roster: Roster, policy: Policy, peak: int, absent: frozenset[str]) -> Layout:
         offers = [outline.offers[place] for place in roster.offers]
-        had = {spelled(offer.server) for offer in offers}
-        offers += [Offer(new.name) for new in policy.add if spelled(new.name) not in had]
+        if policy.add:
+            had = {spelled(offer.server) for offer in offers}
+            offers += [Offer(new.name) for new in policy.add if spelled(new.name) not in had]
         mode = policy.tool_search
         if profile_of(outline.client).search_tool in policy.deny:
             mode = "off"
@@ -112,10 +113,10 @@ class Planner:
             elif serverless and not offer.server:
                 rule = rule.plus(Policy(deny=profile_of(client).resource_tools))
             key = client, offer, family, roster.version, roster.search, search, chosen, rule
-            if key not in self._plans:
+            if not (plan := self._plans.get(key)):
                 stock = self.stockroom.stock(client, offer, family, roster.version)
-                self._plans[key] = self._plan(client, offer, stock, roster, rule, search, chosen)
-            plans[offer.server] = self._plans[key]
+                plan = self._plans[key] = self._plan(client, offer, stock, roster, rule, search, chosen)
+            plans[offer.server] = plan
         return plans
 
     def _by_server(self, policy: Policy) -> dict[str, Policy]:

@@ -59,6 +59,12 @@ def load_breaks_of(client: str, version: str) -> LoadBreaks:
     return [band for band in profile_of(client).load_breaks if has_reached(version, band.since)][-1]
 
 
+@cache
+def worst_load_break(client: str, first: bool) -> float:
+    tallies = [band.first if first else band.later for band in profile_of(client).load_breaks]
+    return max((times / among for times, among in tallies if among), default=0.0)
+
+
 def has_reached(version: str, since: str) -> bool:
     """A request that names no version is taken to come from the latest."""
     own, wanted = (list(map(int, re.findall(r"\d{1,9}", text))) for text in (version, since))
@@ -67,6 +73,11 @@ def has_reached(version: str, since: str) -> bool:
 
 def window_of(model: str, largest_prompt: int) -> int:
     """A prompt that outgrew the model's usual window shows that the user has the largest one."""
+    usual = _usual_window(model)
+    return usual if largest_prompt <= usual else max(largest_prompt, *_data().windows.values())
+
+
+@cache
+def _usual_window(model: str) -> int:
     windows = _data().windows
-    usual = windows[max((start for start in windows if model.startswith(start)), key=len)]
-    return usual if largest_prompt <= usual else max(largest_prompt, *windows.values())
+    return windows[max((start for start in windows if model.startswith(start)), key=len)]

@@ -136,8 +136,10 @@ class _Replay:
             if not step.side:
                 self.restarted = False
                 self.belt.forget(really=True)
-        if step.notes and (step.notes.texts or step.notes.results):
-            self.rereads += self.tracer.edit(step.notes, trace)
+        if step.notes and step.notes.texts and self.run.gone:
+            self.tracer.drop_listings(step.notes, trace)
+        if step.notes and self.policy.cap_output:
+            self.rereads += self.tracer.cap_results(step.notes, trace)
         return trace
 
     def _invalidate(self, trace: Trace) -> None:
@@ -230,5 +232,7 @@ class _Replay:
             bill.search_cost += rate.cost(prompt, 0, 0, 0, search_call)
 
     def _carry(self, trace: Trace, rate: Rate, requests: int) -> None:
-        self.sender.payer.definitions += trace.prefix * rate.read * requests
-        self.sender.payer.listings += trace.listings * rate.read * requests
+        if trace.prefix:
+            self.sender.payer.definitions += trace.prefix * rate.read * requests
+        if trace.listings:
+            self.sender.payer.listings += trace.listings * rate.read * requests

@@ -60,12 +60,15 @@ class Sender:
         bill.requests += step.counted
 
         lost = due - read if broke else 0
-        bill.breaks += broke
-        bill.premium += lost * ((write_cost // write if write else rate.plain) - rate.read)
-        self._reprice(max(0, write - lost), rate)
+        if broke:
+            bill.breaks += broke
+            bill.premium += lost * ((write_cost // write if write else rate.plain) - rate.read)
+        if self.ttl:
+            self._reprice(max(0, write - lost), rate)
         if prompt > bill.peak:
             bill.peak = prompt
-        bill.overflows += prompt > self.window
+        if prompt > self.window:
+            bill.overflows += 1
         is_cached = model.caches_unasked or bills_writes
         self.readable = self.due = (prompt if model.caches_unasked else cacheable) if is_cached else 0
         self.chance = 0.0
@@ -85,7 +88,8 @@ class Sender:
         bill.cost += write * (rate.write_1h if self.long_lived else rate.write_5m) + output * rate.output
         bill.requests += len(tail)
         bill.peak = max(bill.peak, last.prompt + change)
-        self._reprice(write, rate)
+        if self.ttl:
+            self._reprice(write, rate)
         self.readable = self.due = cached_by(last, self.model) + change
         return rate
 

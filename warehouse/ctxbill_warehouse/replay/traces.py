@@ -113,13 +113,17 @@ class Tracer:
         self.run.bill.doubts += keeps
         return keeps and self.run.case != HIGH
 
-    def edit(self, notes: Notes, trace: Trace) -> list[int]:
-        """Take out the listings that the policy drops and cut the results that it caps. Returns what is read again."""
+    def drop_listings(self, notes: Notes, trace: Trace) -> None:
+        added = self.run.profile.added_when_hidden
+        trace.listings += sum(
+            [added.get(owner, 0) - notes.texts[owner] for owner in self.run.gone & notes.texts.keys()]
+        )
+
+    def cap_results(self, notes: Notes, trace: Trace) -> list[int]:
+        """Returns the sizes of what is read again."""
         run, rereads = self.run, []
-        for owner in run.gone.intersection(notes.texts):
-            trace.listings += run.profile.added_when_hidden.get(owner, 0) - notes.texts[owner]
         limit = round(run.policy.cap_output * run.profile.cap_slack)
-        for server, tool, tokens in notes.results if limit else ():
+        for server, tool, tokens in notes.results:
             if tokens > limit and not run.planner.is_uncapped(run.policy, trace.stage.layout, server, tool):
                 preview = round(run.profile.preview_chars / CHARS_PER_TOKEN[trace.stage.model.family])
                 trace.history -= tokens - min(tokens, preview or limit)
