@@ -69,11 +69,14 @@ def time_commands(name: str, folder: Path, repeats: int) -> dict[str, Measured]:
         "simulate again": [*CTXBILL, "simulate", "--compact-at", "200k"],
         "advise": [*CTXBILL, "advise"],
         **LATER,
+        "report after a log changed": FIRST,
     }
 
     def run(label: str) -> Measured:
         if label in ("simulate", "advise"):
             shutil.rmtree(home / "memos", ignore_errors=True)
+        if label == "report after a log changed":
+            max(logs.rglob("*.jsonl"), key=lambda log: log.stat().st_size).touch()
         return measure(commands[label], environment)
 
     home.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from ctxbill_warehouse.owners import fold_owners
 from ctxbill_warehouse.policy_changes import changes_of
 from ctxbill_warehouse.replay import Policy
 from ctxbill_warehouse.reports import report, sessions
-from ctxbill_warehouse.server_detail import dearest_results, server_details, split_unused
+from ctxbill_warehouse.server_detail import dearest_results, server_details, server_totals, split_unused
 from ctxbill_warehouse.server_history import server_history
 from ctxbill_warehouse.servers import server_costs
 from ctxbill_warehouse.table import Table
@@ -100,9 +100,14 @@ def test_tools_that_come_change_and_go(imported):
     assert after - before == history.changes.total("after_tokens") - history.changes.total("before_tokens") > 0
 
 
-def test_a_log_that_names_only_called_tools_shows_none_as_gone(imported):
+def test_a_log_that_names_only_called_tools_has_no_tool_list_or_standing_cost(imported):
     logs = [Log(at=f"2026-10-2{day}T12:00:00Z").user().call(f"mcp__notes__t{day}").reply() for day in range(3)]
-    assert set(server_history(imported(*logs), "notes", ALL).changes.column("change")) == {"first seen"}
+    store = imported(*logs)
+    history, detail = server_history(store, "notes", ALL), server_details(store, ALL)["notes"]
+    assert history.days.rows == history.changes.rows == []
+    assert list(detail.parts) == ["call", "result", "carry"]
+    assert detail.tools.column("standing_usd") == [None] * 3
+    assert server_totals(server_costs(store, ALL)).standing_usd == "not visible"
 
 
 def test_the_chart_and_the_comparison_add_up_to_the_prompts(demo):

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from .filters import Filters
 from .reports import report
-from .servers import COSTS, STANDING, Line, costs_of, dearest_first, idle_cost, shows_standing
+from .servers import COSTS, NOT_VISIBLE, STANDING, Line, costs_of, dearest_first, idle_cost, shows_standing
 from .store import Store
 from .table import Table
 
@@ -20,7 +20,7 @@ class ServerTotals(Struct):
     servers: int
     idle: int
     cost_usd: float
-    standing_usd: float
+    standing_usd: float | str
     in_use_usd: float
     idle_usd: float | str | None
     calls: int
@@ -36,6 +36,7 @@ def server_totals(servers: Table) -> ServerTotals:
     """From `servers.server_costs`."""
     idle = servers.column("calls").count(0)
     cost, standing, in_use = (servers.total(name) for name in ("cost_usd", "standing_usd", "in_use_usd"))
+    standing = standing if any(servers.column("standing_visible")) else NOT_VISIBLE
     calls, errors = servers.total("calls"), servers.total("errors")
     return ServerTotals(len(servers.rows), idle, cost, standing, in_use, idle_cost(servers), calls, errors)
 

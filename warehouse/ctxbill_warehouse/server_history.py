@@ -9,6 +9,7 @@ from .filters import Filters
 from .intake import stored_counter
 from .models import identify
 from .server_detail import NAMES_OF_SERVER
+from .servers import STANDING
 from .store import Store
 from .table import Table
 
@@ -32,9 +33,13 @@ class _Sighting(Struct):
 def server_history(store: Store, server: str, filters: Filters) -> History:
     condition, values = filters.sql()
     sql = f"""
-        with started as (
+        with listing as ( -- other sessions name only the tools that they called
+            select session from entries join slices on id = slice_id
+            where account & -2 in (select account from accounts where server = $server and component in {STANDING})
+        ),
+        started as (
             select session, client, to_timestamp(min("at"))::date::varchar as day, min(model) as model
-            from priced_slices where {condition} group by all
+            from priced_slices where {condition} and session in (from listing) group by all
         ),
         lists as (
             select day, client, toolset, max(model) as model
@@ -78,7 +83,7 @@ def _follow(seen: list[_Sighting], sizes: dict[str, int]) -> tuple[Table, Table]
                 changes.append((day, tool, "changed", sizes[current[tool]], sizes[digest]))
                 current[tool] = digest
                 versions.add(digest)
-        # Some logs name only the tools that were called. A tool is gone only if a day's list has most of the others.
+        # Some logs name only the tools that were loaded. A tool is gone only if a day's list has most of the others.
         if len({sighting.tool for sighting in today}) > max(len(current) / 2, 4):
             for tool in [tool for tool in current if last_day[tool] < day]:
                 changes.append((day, tool, "no longer seen", sizes.get(current.pop(tool)), None))

@@ -43,13 +43,14 @@ def show_server(view: View, servers: Table) -> None:
     unknown = {None: (" has no priced spend",), NOT_VISIBLE: (" has no visible cost",)}
     cost = unknown.get(row["cost_usd"]) or (" cost ", strong(dollars(row["cost_usd"])))
     blocks.answer(strong(name), *cost, use, detail=f"It was in {counted(row['sessions'] or 0, 'session')}.")
+    is_listed = row["standing_usd"] != NOT_VISIBLE
     blocks.figures(
         Figure("Standing cost", dollars(row["standing_usd"]), "Definitions, names and instructions"),
         Figure("Cost per call", dollars(row["per_call_usd"]) if row["calls"] else "-", "With the carry of its result"),
         Figure("Failed calls", percent(row["errors"], row["calls"]), f"{row['errors']:,} of {row['calls']:,}"),
         Figure(
             "Unused tools",
-            f"{len(unused.rows):,} of {len(detail.tools.rows):,}",
+            f"{len(unused.rows):,} of {len(detail.tools.rows):,}" if is_listed else NOT_VISIBLE,
             f"Last call: {row['last_used'] or 'never'}",
         ),
     )
@@ -90,7 +91,7 @@ def show_server(view: View, servers: Table) -> None:
 def _definitions(name: str, days: Table) -> None:
     if not days.rows:
         with blocks.card("Definitions over time"):
-            blocks.note("The logs name none of its tools.")
+            blocks.note("The logs do not list its tools.")
         return
     _, tools, sized, tokens = days.rows[-1]
     measure = "tokens" if sized else "tools"

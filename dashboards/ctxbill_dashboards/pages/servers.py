@@ -47,23 +47,20 @@ def _no_servers(found: Overview) -> None:
 
 def _all_servers(found: Overview) -> None:
     totals = server_totals(found.servers)
+    standing = totals.standing_usd
+    if isinstance(standing, str):
+        split, share = [" in use. What they cost by being there is not visible."], "The logs do not list their tools"
+    else:
+        in_use = strong(dollars(totals.in_use_usd))
+        split = [": ", strong(dollars(standing)), " by being there, and ", in_use, " in use."]
+        share = f"{percent(standing, totals.cost_usd)} of MCP spend"
     blocks.answer(
-        *(f"{counted(totals.servers, 'MCP server')} cost ", strong(dollars(totals.cost_usd)), ": "),
-        *(
-            strong(dollars(totals.standing_usd)),
-            " by being there, and ",
-            strong(dollars(totals.in_use_usd)),
-            " in use.",
-        ),
+        *(f"{counted(totals.servers, 'MCP server')} cost ", strong(dollars(totals.cost_usd)), *split),
         detail="The standing cost is definitions, names and instructions. "
         "The cost in use is calls and results, on every request that carried them.",
     )
     blocks.figures(
-        Figure(
-            "Standing cost",
-            dollars(totals.standing_usd),
-            f"{percent(totals.standing_usd, totals.cost_usd)} of MCP spend",
-        ),
+        Figure("Standing cost", dollars(standing), share),
         Figure(
             "Cost in use", dollars(totals.in_use_usd), f"{percent(totals.in_use_usd, totals.cost_usd)} of MCP spend"
         ),
