@@ -60,7 +60,9 @@ def test_a_row_that_is_cut_where_a_value_should_begin_does_not_swallow_the_next(
     assert (requests(run), skipped(run)) == (1, {"malformed row": 1})
 
 
-@pytest.mark.parametrize("branch", ["null", 'a"b', "a\\", "a,b\r\n", "[x]", "a\0b", "é\u2028"])
+@pytest.mark.parametrize(
+    "branch", ["null", 'a"b', "a\\", "a,b\r\n", "[x]", "a\0b", "é\u2028", "long" * 5_000_000], ids=len
+)
 def test_a_name_is_stored_as_it_is(run, projects, branch):
     Log(gitBranch=branch).user().reply().write(projects)
     assert [row["branch"] for row in run.json("report", "--by", "branch")] == [branch]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
 
@@ -35,6 +36,7 @@ def requests():
 def test_one_file_of_2_gb_takes_under_1_gb(projects):
     """With 13 kB a request, as in real logs, and with the fields that a reader keeps undecoded."""
     log, count = Log().user(), 0
+    nested = {"type": "user", "message": {"content": [{"type": "text", "text": "Go on."}]}}
     path = log.write(projects)
     with path.open("a") as file:
         while file.tell() < 2 << 30:
@@ -43,6 +45,7 @@ def test_one_file_of_2_gb_takes_under_1_gb(projects):
                 log.call("Read", "word " * 2400, growth=300).attach("todo_reminder", content="word " * 100)
                 log.rows[-3]["message"]["usage"]["iterations"] = [{"type": "message"}]
                 log.parent = log.attach("hook_success").rows[-1]["parentUuid"]  # no request follows from it
+                log.row("progress", data={"agentId": "a", "message": nested})
             file.write(log.compact().text())
             count += 500
     assert requests() == count
@@ -65,6 +68,20 @@ def test_a_session_of_20000_requests(projects):
     log.write(projects)
     assert requests() == 20_000
     assert sum(row["tokens"] for row in json.loads(capped("context", "--format", "json").stdout)) == log.cached
+
+
+def test_a_history_of_150000_steps_with_no_compaction(projects):
+    """Rows, recorded requests and sized requests are each a linked list, which must be freed without recursion."""
+    log = Log().record([])
+    for _ in range(150_000):
+        log.reply(growth=1, output=1)
+    sent = [row for row in log.rows if row["type"] == "api-request"]
+    for earlier, later in pairwise(sent):
+        later["base"] = earlier["id"]
+    log.rows += [{"type": "user", "message": {"content": "Go on."}}] * 150_000
+    log.write(projects)
+    assert requests() == 150_000
+    assert capped("context").stdout
 
 
 def test_100_servers_with_10000_tools(projects):

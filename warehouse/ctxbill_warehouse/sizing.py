@@ -23,7 +23,7 @@ _INHERITED = Block(INHERITED, 0)
 _UNSEEN_REPLY = [Block(PROSE, 0)]
 
 
-class Turn(Struct, gc=False):
+class Turn(Struct):  # not `gc=False`: freeing a long line of those overflows the stack
     """A request with sizes. Its prompt is the first `keep` pieces of the turn before, then `added`."""
 
     request: Request

@@ -43,7 +43,7 @@ _SETTINGS: dict[str, Any] = {
 }
 _CSV = r"""
     auto_detect = false, header = false, escape = '"', new_line = '\n', nullstr = 'null', allow_quoted_nulls = false,
-    hive_partitioning = false, parallel = false, max_line_size = 16000000
+    hive_partitioning = false, parallel = false
 """
 _encode_lines = json.Encoder().encode_lines
 _turn = threading.RLock()  # one process cannot mix read-only and read-write connections
@@ -121,8 +121,10 @@ class Store:
             if isinstance(columns, bytes):
                 try:
                     self.scratch.write_bytes(columns)
+                    sizes = f"max_line_size = {len(columns) + 1}, buffer_size = {len(columns) + 2}"  # any row fits
                     db.execute(
-                        f"{into} read_csv(?, columns = {types}, {_CSV}) {condition}", [escape(str(self.scratch))]
+                        f"{into} read_csv(?, columns = {types}, {_CSV}, {sizes}) {condition}",
+                        [escape(str(self.scratch))],
                     )
                 finally:
                     self.scratch.unlink(missing_ok=True)

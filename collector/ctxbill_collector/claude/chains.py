@@ -38,7 +38,7 @@ class Exchange(Struct, gc=False):
     final: bool = False
 
 
-class Node(Struct, gc=False):
+class Node(Struct):  # not `gc=False`: freeing a long line of those overflows the stack
     """A point in a chain: what came after `exchange`, linked back to it."""
 
     chain: Chain

@@ -29,7 +29,7 @@ def settings_of(raw_params: bytes) -> str:
     return " ".join(f"{name}={digest_of(json.encode(value))[:6]}" for name, value in values.items())
 
 
-class Sent(Struct, gc=False):
+class Sent(Struct):  # not `gc=False`: freeing a long line of those overflows the stack
     timestamp: datetime | None
     shape_hash: str
     settings: str

@@ -93,7 +93,7 @@ class Shape(Struct, gc=False):
 
 
 class Progress(Struct, gc=False, rename="camel"):
-    message: "Row | str | None" = None
+    message: Raw = NOTHING  # a subagent's row, or a text
     agent_id: str | None = None
 
 
@@ -163,6 +163,7 @@ class Delegation(Struct, gc=False, rename="camel"):
 
 
 decode_rows = Decoder(Row).decode_lines
+decode_row = Decoder(Row).decode
 decode_parts = Decoder(list[Part]).decode
 decode_shape = Decoder(Shape).decode
 decode_usage = Decoder(Usage).decode

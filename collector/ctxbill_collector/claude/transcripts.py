@@ -13,12 +13,12 @@ from ctxbill_warehouse.names import is_uuid
 from ctxbill_warehouse.records import MAIN_CHAIN, Reading, Source
 from ctxbill_warehouse.tokens import TokenCounter
 
-from ..lines import BUFFER_BYTES, decode_lines
+from ..lines import BUFFER_BYTES, decode_leniently, decode_lines
 from ..projects import locate
 from .chains import Chain, Node
 from .compaction import SideCalls, boundary
 from .conversation import Conversation
-from .rows import BOOKKEEPING, Count, Message, Progress, Row, decode_delegation, decode_rows
+from .rows import BOOKKEEPING, Count, Message, Progress, Row, decode_delegation, decode_row, decode_rows
 
 _PLAIN_WORD = re.compile(r"[\w-]{1,40}")
 _DIRECT = ("anthropic", "firstParty")
@@ -86,6 +86,7 @@ class _Transcripts:
             node = nodes.get(row.parent_uuid)
             if node is None and kind in BOOKKEEPING:
                 continue
+            # Nearly every row follows its parent in the same chain, and a progress row always does.
             if node is None or (kind != "progress" and (node.chain is not chain or (is_main and row.is_sidechain))):
                 node = conversation.place(row, chain)
             try:
@@ -105,18 +106,19 @@ class _Transcripts:
                     node = node.chain.tip = self._system(row, node)
                 else:
                     self._bookkeeping(row, kind)
-            except ValueError:
+            except (ValueError, RecursionError):
                 self.skipped["malformed row"] += 1
                 continue
             if row.uuid and row.uuid not in nodes:
                 nodes[row.uuid] = node
 
     def _hold_nested(self, row: Row, progress: Progress) -> None:
-        if type(nested := progress.message) is Row:
+        if (line := bytes(progress.message)).startswith(b"{"):
+            nested = decode_leniently(decode_row, line)
             agent = progress.agent_id or row.parent_tool_use_id or "nested"
             nested.version, nested.git_branch = row.version, row.git_branch
             nested.timestamp = nested.timestamp or row.timestamp
-            nested.session_id, nested.forked_from = row.session_id, row.forked_from
+            nested.session_id, nested.forked_from = row.session_id, row.forked_from.copy()
             self.nested.append((nested, agent))
             self.conversation.calls.delegated(row.parent_tool_use_id or "", agent)
 
