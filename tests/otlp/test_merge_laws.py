@@ -1,5 +1,6 @@
 """Merging is a union, and assembling depends only on what was merged."""
 
+import csv
 from functools import reduce
 
 from hypothesis import given
@@ -102,5 +103,5 @@ def test_whatever_passes_the_checks_can_be_billed(parts):
     check_session(session)
     deriver = Deriver(Catalog())
     deriver.add(session)
-    billed = deriver.rows["request_rows"]
+    billed = list(csv.reader(deriver.finish().get("request_rows", b"").decode().splitlines()))
     assert len({row[1] for row in billed}) == len(billed) >= len(session.requests)
