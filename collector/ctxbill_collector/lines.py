@@ -14,7 +14,9 @@ CHUNK_BYTES = 1 << 17  # a `Raw` keeps its whole chunk in memory, so copy one th
 T = TypeVar("T")
 
 
-def decode_lines(file: IO[bytes], decode: Callable[[bytes], list[T]], skipped: Counter[str]) -> Iterator[T]:
+def decode_lines(
+    file: IO[bytes], decode: Callable[[bytes], list[T]], skipped: Counter[str], chunk_bytes: int | None = None
+) -> Iterator[T]:
     """`decode` is given many lines at once, and one at a time only where that fails."""
 
     def rows_in(chunk: bytes) -> list[T]:
@@ -23,11 +25,11 @@ def decode_lines(file: IO[bytes], decode: Callable[[bytes], list[T]], skipped: C
         except (ValueError, RecursionError):
             return _one_by_one(chunk, decode, skipped)
 
-    return chain.from_iterable(map(rows_in, _chunks(file, skipped)))
+    return chain.from_iterable(map(rows_in, _chunks(file, chunk_bytes or CHUNK_BYTES, skipped)))
 
 
-def _chunks(file: IO[bytes], skipped: Counter[str]) -> Iterator[bytes]:
-    while chunk := file.read(CHUNK_BYTES):
+def _chunks(file: IO[bytes], size: int, skipped: Counter[str]) -> Iterator[bytes]:
+    while chunk := file.read(size):
         rest = file.readline(MAX_LINE_BYTES)
         if len(rest) == MAX_LINE_BYTES:
             skipped[f"row over {MAX_LINE_BYTES >> 20} MiB"] += 1

@@ -123,6 +123,8 @@ def test_compressed_files_that_are_damaged_or_in_several_frames(tmp_path):
     frames = b"".join(map(zstandard.compress, lines))
     assert len(usage_of(read(path, frames))) == len(usage_of(read(tmp_path / "plain.jsonl", b"".join(lines)))) == 11
     assert read(path, b"not compressed").skipped == {"damaged compressed file": 1}
+    damaged_later = read(path, frames + zstandard.compress(b"\n" * 20_000) + b"not compressed")
+    assert (len(usage_of(damaged_later)), damaged_later.skipped) == (11, {"damaged compressed file": 1})
     assert read(path, zstandard.compress(b"".join(lines))[:-9]).skipped == {"damaged compressed file": 1}
 
 

@@ -59,7 +59,7 @@ class Attachment(Struct, gc=False, rename="camel"):
     names: tuple[str, ...] = ()
     files: Raw = NOTHING
     skills: Raw = NOTHING
-    tools: list[_Named | str] | None = None
+    tools: Raw = NOTHING
     entries: Raw = NOTHING
     server: Any = None
 
@@ -151,7 +151,7 @@ class Attachments:
         return Added([Block(Item(f"skill:{skill.name}", "text"), len(skill.content)) for skill in skills])
 
     def snapshot(self, attachment: Attachment, row: Row, family: str) -> Added:
-        for server in {tool.server for tool in attachment.tools or () if isinstance(tool, _Named)}:
+        for server in {tool.server for tool in _decode_named(attachment.tools or b"[]")}:
             if server:
                 self.toolbox.note_server(server)
         return Added([])

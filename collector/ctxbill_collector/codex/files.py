@@ -32,7 +32,7 @@ def _compressed_rows(file: BinaryIO, skipped: Counter[str]) -> Iterator[AnyRow]:
     stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
     lines = io.BufferedReader(stream)
     try:
-        yield from decode_lines(lines, decode_rows, skipped)
+        yield from decode_lines(lines, decode_rows, skipped, chunk_bytes=1)  # a read that meets damage loses its chunk
         is_damaged = not stream.tell()  # one that is cut off any later ends in a cut-off row
     except zstandard.ZstdError:
         is_damaged = True
