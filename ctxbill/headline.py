@@ -24,7 +24,8 @@ _TOGETHER = {"skill": "skills", "agent": "agents", "hook": "hooks", "mcp": "MCP 
 
 def show_headline(query: Query) -> None:
     with query.reading() as (store, filters):
-        found, advice = overview(store, filters), saved_advice(store, filters)
+        found = overview(store, filters)
+        advice = saved_advice(store, filters) if query.format == "table" else None
     if query.format == "json":
         fields = structs.asdict(found)
         emit_json({name: value.records() if isinstance(value, Table) else value for name, value in fields.items()})

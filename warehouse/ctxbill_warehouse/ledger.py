@@ -76,7 +76,7 @@ class Ledger:
             if request.id in billed_elsewhere:
                 book.carry_over(turn)
                 continue
-            band = bisect_left(TIER_THRESHOLDS, request.prompt)
+            band = band_of(request.prompt)
             now = request.at // SLICE_SECONDS, band, request.model, request.variant, request.branch, request.skill
             if now != terms or book.count == self.slice_requests:
                 book.close()

@@ -40,7 +40,7 @@ def result_item(call: Item) -> Item:
 
 def call_block(call: Part, toolbox: Toolbox) -> Block:
     name = call.name
-    item = toolbox.call_items.get(name) or toolbox.call_items.setdefault(name, toolbox.item(name, "call"))
+    item = toolbox.item(name, "call")
     if name == "Bash":
         item = _shell_item(program_of(arguments_of(call).command or ""))
     elif name in _RESOURCE_TOOLS:

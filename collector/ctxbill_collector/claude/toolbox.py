@@ -45,7 +45,6 @@ def _definition(raw: bytes) -> tuple[Definition, bool]:
     return render_definition(tool.name, tool.description, tool.input_schema), tool.defer_loading
 
 
-_item = lru_cache(maxsize=20_000)(tool_item)
 _split = lru_cache(maxsize=20_000)(split_tool)
 
 
@@ -60,7 +59,7 @@ def _tool_list(
 ) -> Block:
     parts = [Block(SYSTEM, 0, {model.family: model.tool_preamble})]
     for definition in loaded:
-        item = _item(*_split(definition.name, odd_servers), "definition")
+        item = tool_item(*_split(definition.name, odd_servers), "definition")
         counts = {model.family: _tokens(definition, model.family, counter)}
         parts.append(Block(item, len(definition.text), counts, digest=definition.digest))
     return bundle(parts)
@@ -73,10 +72,12 @@ class Toolbox:
         self.odd_servers = odd_servers
         self.definitions: dict[str, Definition] = {}  # by digest
         self.latest: dict[str, Definition] = {}  # by tool name
-        self.call_items: dict[str, Item] = {}  # by tool name
+        self._items: dict[tuple[str, str], Item] = {}
 
     def item(self, name: str, component: Component) -> Item:
-        return _item(*self.note_tool(name), component)
+        if (name, component) not in self._items:
+            self._items[name, component] = tool_item(*self.note_tool(name), component)
+        return self._items[name, component]
 
     def server(self, key: str) -> Server:
         if key not in self.session.servers:

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from datetime import date, timedelta
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from typing import TextIO
 
 from msgspec import Struct, json, structs
 
 from ..filters import Filters
 from ..grouping import CLASSES
-from ..price_list import priced_model
 from ..store import Store
 from .charges import UTC_DAY, charges
 from .export import Exported, fetched, write_rows
@@ -83,7 +82,7 @@ HEADER = (*(field.encode_name for field in structs.fields(_Row)), *_OWN_COLUMNS)
 def write_focus(store: Store, filters: Filters, file: TextIO) -> Exported:
     """FOCUS has no way to say that a cost is unknown, so tokens without a price are left out, and counted."""
     finance, exported = store.config.section("finance", Finance), Exported()
-    seller = cache(lambda model, route: seller_of(model, priced_model(store.config, model).name, route))
+    seller = cache(partial(seller_of, store.config))
 
     def rows(found: Iterator[_Charge]) -> Iterator[tuple[object, ...]]:
         for charge in found:

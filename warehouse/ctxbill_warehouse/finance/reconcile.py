@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 
 from msgspec import Struct
 
@@ -134,7 +134,7 @@ def _usage(store: Store, filters: Filters, pages: list[Page], left_out: dict[str
     condition, values = filters.sql()
     condition += f' and "at" between {extents[0][0].timestamp()} and {extents[-1][1].timestamp()}'
     sql = charges(["at", "model", "route", "plan"], condition, {"at": '"at"', "route": "route"})
-    seller = cache(lambda model, route: seller_of(model, priced_model(store.config, model).name, route))
+    seller = cache(partial(seller_of, store.config))
     with_subscriptions = any(page.covers_subscriptions for page in pages)
     for row in store.query(sql, values).records():
         at, issuer = datetime.fromtimestamp(row["at"], UTC), seller(row["model"], row["route"]).issuer

@@ -4,6 +4,9 @@ import re
 
 from msgspec import Struct
 
+from ..config import Config
+from ..price_list import priced_model
+
 ANTHROPIC = "Anthropic"
 
 # By the route that the client reported, or by the form of the model's id.
@@ -25,8 +28,9 @@ class Seller(Struct, frozen=True):
     service: str
 
 
-def seller_of(model_id: str, name: str, route: str) -> Seller:
-    """`name` is the model's plain name. A gateway that is no cloud is taken to pass the developer's invoice on."""
+def seller_of(config: Config, model_id: str, route: str) -> Seller:
+    """A gateway that is no cloud is taken to pass the developer's invoice on."""
+    name = priced_model(config, model_id).name
     own = next((found for sign, found in _DEVELOPERS.items() if re.match(sign, name)), ("Unknown", "Model API"))
     sold = next((found for sign, found in _CLOUDS.items() if re.search(sign, f"{route} {model_id}".lower())), own)
     return Seller(own[0], *sold)

@@ -63,8 +63,7 @@ class Sender:
         if broke:
             bill.breaks += broke
             bill.premium += lost * ((write_cost // write if write else rate.plain) - rate.read)
-        if self.ttl:
-            self._reprice(max(0, write - lost), rate)
+        self._reprice(max(0, write - lost), rate)
         if prompt > bill.peak:
             bill.peak = prompt
         if prompt > self.window:
@@ -88,8 +87,7 @@ class Sender:
         bill.cost += write * (rate.write_1h if self.long_lived else rate.write_5m) + output * rate.output
         bill.requests += len(tail)
         bill.peak = max(bill.peak, last.prompt + change)
-        if self.ttl:
-            self._reprice(write, rate)
+        self._reprice(write, rate)
         self.readable = self.due = cached_by(last, self.model) + change
         return rate
 
